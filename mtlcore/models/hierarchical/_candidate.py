@@ -14,13 +14,16 @@ from mtlcore.solvers.gp._composite import Blocks, blocks_of
 from mtlcore.solvers.gp._evidence import Block
 from mtlcore.solvers.gp._labels import Labels
 from mtlcore.solvers.gp._learning import Learner
-from mtlcore.solvers.gp._likelihoods import Array, Likelihood
+from mtlcore.solvers.gp._likelihoods import Array, Count, Likelihood
 from mtlcore.solvers.gp._partition import BLOCK
 from mtlcore.solvers.gp._parts import copied
 from mtlcore.solvers.gp._points import Transform
 
 # Hyperparameters are learned from at most this many blocks.
 MOST_BLOCKS = 24
+# If two labels are this likely to be equal, a noise that can vary would be zero at the ties, and
+# would drop the other labels. So would Student's t.
+TIES = 0.1
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,7 @@ class Candidate:
             self.labels = replace(self.labels, weight=self.labels.weight / problem.repeats)
         self.offer = Offer(setting.layout, self.labels, likelihood, own_units, power, self.unit)
         self.model, free = self.offer.model, self.offer.shapes + self.offer.sizes
+        self.noise_may_vary = problem.ties <= TIES or kind is Count
         self.blocks = self.in_blocks(BLOCK)
         learning = setting.temper, setting.max_iter, setting.watch
         self.learner = Learner(self.model, sampled(self.labels, self.blocks), free, *learning)
@@ -80,10 +84,8 @@ class Candidate:
 
     def relate_tasks(self) -> float:
         """Attempt the extensions that say how tasks differ, and give their gain."""
-        layout = self.setting.layout
-        joined = filter(self.learner.joins, range(layout.n_groups, len(layout.shape)))
-        extensions = [each for grouping in joined for each in self.offer.similarity(grouping)]
-        return sum(map(self.learner.attempt, extensions + self.offer.directions()))
+        similarity = self.offer.similarity() * self.learner.joins(self.offer.columns)
+        return sum(map(self.learner.attempt, similarity + self.offer.directions()))
 
     def limit_noise(self) -> None:
         """Labels that tie because they were rounded would seem to have no noise, in some level or

@@ -6,13 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from mtlcore.models.hierarchical._averaging import burn_in
 from mtlcore.models.hierarchical._candidate import Candidate, Setting
 from mtlcore.models.hierarchical._defaults import LABELS_AN_ENTRY
-from mtlcore.models.hierarchical._entrant import Entrant
 from mtlcore.models.hierarchical._errors import Errors
 from mtlcore.models.hierarchical._fitted import Fitted
 from mtlcore.models.hierarchical._probabilities import LOGISTIC, fit_link, log_loss
 from mtlcore.models.hierarchical._resuming import resumed
+from mtlcore.models.hierarchical._trial import Trial
 from mtlcore.solvers.gp._learning import Extension
 from mtlcore.solvers.gp._likelihoods import Bernoulli, Gaussian, Likelihood
 from mtlcore.solvers.gp._partition import BLOCK
@@ -26,29 +27,47 @@ def for_values(
 ) -> Candidate:
     """The best of these likelihoods and units. The plainest of each comes first."""
     whole = any(kind.discrete for kind in kinds)
-    best = Entrant(Candidate(setting, kinds[0], units[0] * (not kinds[0].discrete)), whole)
-    best.settle()
-    plain = best
+    winners = [Trial(Candidate(setting, kinds[0], units[0] * (not kinds[0].discrete)), whole)]
+    winners[0].settle()
+
+    def challenge(kind: type[Likelihood], groupings: list[int]) -> None:
+        trial = winners[-1].challenged(Candidate(setting, kind, groupings))
+        if trial.score > winners[-1].score:
+            winners.append(trial)
+
     for groupings in units[1:] if not kinds[0].discrete else []:
-        best = best.against(Candidate(setting, kinds[0], groupings))
-    judges, own = dict.fromkeys([plain, best]), best.candidate.units.groupings
+        challenge(kinds[0], groupings)
+    judges, own = {winners[0], winners[-1]}, winners[-1].candidate.units.groupings
     for kind in kinds[1:]:
-        if any(judge.suggests(kind) for judge in judges):
+        if any(judge.suggests(kind) for judge in winners if judge in judges):
             for groupings in [[]] if kind.discrete else [units[0], own][: 1 + (own != units[0])]:
-                best = best.against(Candidate(setting, kind, groupings))
-    return best.finished()
+                challenge(kind, groupings)
+    finalists = _finalists(winners)
+    for trial in finalists:
+        trial.extend()
+    return max(finalists, key=lambda trial: trial.score).finished()
+
+
+def _finalists(winners: list[Trial]) -> list[Trial]:
+    """Extensions may suit a plainer candidate better, so a narrow lead over it must outlast them.
+    On a grid they can gain so much that every lead is narrow."""
+    best = winners[-1]
+    if best.candidate.setting.layout.is_grid:
+        return [*{(t.kind, bool(t.candidate.units.groupings)): t for t in winners}.values()]
+    rivals = [trial for trial in winners if trial.kind is not best.kind][-1:]
+    return [best, *(t for t in rivals if best.score - t.score < best.narrow + t.trend())]
 
 
 def for_more_values(setting: Setting, fitted: Fitted) -> Candidate | None:
     """Go on from a fitted model. None says that the new labels change the size of its noise, as an
     outlier or a task in other units would, so that its form must be chosen again."""
     candidate = resumed(setting, fitted)
-    entrant, level = Entrant(candidate, whole=False), candidate.model.noise.log_variance
+    trial, level = Trial(candidate, whole=False), candidate.model.noise.log_variance
     before = float(level.value) / 2 + np.log(fitted.units.scale[-1])
-    entrant.resume(FEW_STEPS)
+    trial.resume(FEW_STEPS)
     if abs(float(level.value) / 2 + np.log(candidate.units.scale[-1]) - before) > CHANGED_NOISE:
         return None
-    return entrant.with_new_noises()
+    return trial.with_new_noises()
 
 
 def for_more_classes(setting: Setting, fitted: Fitted) -> Candidate:
@@ -89,6 +108,8 @@ def for_classes(setting: Setting) -> Candidate:
         loss = log_loss(fit_link(*ours, best.unit)[:3], *ours, problem.repeats) + tuned / 2
         best = other if log_loss(LOGISTIC, *theirs, 1) < loss else best
     best.relate_tasks()
+    if setting.layout.is_grid:
+        burn_in(best)
     return best
 
 

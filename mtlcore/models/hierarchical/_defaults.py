@@ -5,6 +5,7 @@ import math
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -17,7 +18,7 @@ from mtlcore.solvers.gp._labels import Labels
 from mtlcore.solvers.gp._learning import Extension
 from mtlcore.solvers.gp._noise import Noise
 from mtlcore.solvers.gp._parts import Hyperparameter
-from mtlcore.solvers.gp._prior import Levels, Prior, Term
+from mtlcore.solvers.gp._prior import Levels, MixedLevels, Prior, Term
 
 LIKELIHOODS: dict[str, type[likelihoods.Likelihood]] = {
     "gaussian": likelihoods.Gaussian,
@@ -31,6 +32,8 @@ WHOLE = 1e3
 KERNELS = {"auto": None, "rbf": WHOLE, "exponential": -WHOLE, "linear": None}
 # Factors are offered only as far as each of their entries has this many labels.
 LABELS_AN_ENTRY = 4
+# The degrees of freedom of a prior that is nearly Gaussian. A sampler gets lost in heavy tails.
+LIGHT = 100.0
 
 
 class Offer:
@@ -50,7 +53,9 @@ class Offer:
         unit: float,
     ) -> None:
         """``power`` is the mean square of the process, and ``unit`` a typical label's weight."""
-        self._layout, self._points = layout, labels.points
+        self._layout, self._points, self._rng = layout, labels.points, np.random.default_rng(0)
+        # The grouping whose levels may be related, if it is the only one.
+        self.columns = -1 if layout.n_groups else layout.longest
         self._new = new = partial(_hyperparameter, labels.value)
         self._levels = [self._independent(size) for size in layout.shape]
         self._relevance = kernels.Relevance(layout.view, new((), 0, 0.3), new(layout.view.shape))
@@ -90,10 +95,10 @@ class Offer:
     def _add(
         self, name: str, kernel: kernels.Kernel, variance: float, among: list[Hyperparameter]
     ) -> None:
-        size, sharing = (
-            self._new((), math.log(variance), 4),
-            self._new((len(self._levels),), 0, 3, 1),
-        )
+        size, shape = self._new((), math.log(variance), 4), (len(self._levels),)
+        sharing = self._new(shape, 0, 3, start=1)
+        if self._layout.is_grid:
+            sharing = self._new(shape, 0, 2, freedom=LIGHT)
         among.append(size)
         self.sizes.append(sharing)
         self.terms.append(Term(name, size, kernel, sharing, self._levels))
@@ -148,7 +153,8 @@ class Offer:
     def level_sizes(self) -> list[Extension]:
         """For each grouping, a variance for each level's noise, and one for its deviations."""
         pairs = zip(self.model.noise.levels, self._levels, strict=True)
-        return [Extension([a.log_variance, b.log_variance]) for a, b in pairs if len(a) > 1]
+        found = [Extension([a.log_variance, b.log_variance]) for a, b in pairs if len(a) > 1]
+        return found * (not self._layout.is_grid)
 
     def trend(self) -> list[Extension]:
         """Noise that varies along the features. A variance takes more labels to learn than a mean,
@@ -164,16 +170,32 @@ class Offer:
         worth = 1 < self.varying <= len(self._points) / LABELS_AN_ENTRY
         return [Extension([self._relevance.log_weight, self._damping], chance=chance)] * worth
 
-    def similarity(self, grouping: int) -> list[Extension]:
-        """A covariance between a grouping's levels, and between their noises in one line."""
-        levels, n = self._levels[grouping], len(self._points)
-        factors, last = [levels.factors], grouping == len(self._levels) - 1
-        if last and self._correlated and not self._layout.is_grid:
-            factors.append(self.model.noise.levels[-1].factors)
-        rank = min(8, len(levels) // 2, n // (LABELS_AN_ENTRY * len(levels) * len(factors)) - 1)
-        return [
-            Extension([levels.log_variance] * (not levels.log_variance.value.any()), factors, rank)
-        ] * (rank > 0)
+    def similarity(self) -> list[Extension]:
+        """A covariance between the tasks or the columns of y, and between their noises in a line."""
+        if self._layout.is_grid or not self._layout.has_columns:
+            return []
+        levels, noise = self._levels[self.columns], self.model.noise.levels[-1]
+        factors = [levels.factors, noise.factors][: 1 + (self._correlated and len(noise) > 1)]
+        entries = len(self._points) // (LABELS_AN_ENTRY * len(levels) * len(factors))
+        parts = [levels.log_variance] * (not levels.log_variance.value.any())
+        rank = min(8, len(levels) // 2, entries - 1)
+        return [Extension(parts, factors, rank)] * (rank > 0)
+
+    def mixed(self, grouping: int) -> MixedLevels:
+        """Give an axis of a grid the covariance that is sampled, with three small random factors."""
+        size = len(self._levels[grouping])
+        shape, new = (size, min(3, size)), partial(self._new, freedom=LIGHT)
+        factors = new(shape, 0, shape[1] ** -0.5)
+        factors.value = factors.value.new_tensor(self._rng.normal(0, 0.3 * factors.scale, shape))
+        levels = MixedLevels(new((size,), 0, 0.7), factors, weight=new((), 1.5, 1.5))
+        self._levels[grouping] = levels
+        return levels
+
+    def uneven_noise(self, grouping: int) -> Hyperparameter:
+        """The noises of an axis's levels, which are sampled too."""
+        part = self.model.noise.levels[grouping].log_variance
+        part.scale = 0.25
+        return part
 
     def directions(self) -> list[Extension]:
         """A low-rank covariance of the intercepts and slopes of the longest grouping's levels.
@@ -196,5 +218,7 @@ def _hyperparameter(
     centre: float = 0.0,
     scale: float = 1.0,
     start: float | None = None,
+    freedom: float = 4.0,
 ) -> Hyperparameter:
-    return Hyperparameter(like.new_full(shape, centre if start is None else start), centre, scale)
+    value = like.new_full(shape, centre if start is None else start)
+    return Hyperparameter(value, centre, scale, freedom)

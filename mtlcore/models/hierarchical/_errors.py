@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 
 from mtlcore.solvers.gp._composite import descend
-from mtlcore.solvers.gp._learning import Extension, Learner, Start
+from mtlcore.solvers.gp._learning import Extension, Learner
 from mtlcore.solvers.gp._likelihoods import Likelihood
-from mtlcore.solvers.gp._parts import copied
+from mtlcore.solvers.gp._parts import Values, copied
 from mtlcore.solvers.gp._search import maximise
 
 
@@ -25,7 +25,7 @@ class Errors:
     def standardised(self, shift: float = 0) -> Tensor:
         return (self._model.likelihood.link(self.labels.value + shift) - self._mean) / self._spread
 
-    def promising(self, extension: Extension) -> tuple[float, Start]:
+    def promising(self, extension: Extension) -> tuple[float, Values]:
         """What an extension of the noise would gain beyond chance, and at which values."""
         errors = self.standardised() * self._spread
 
@@ -61,9 +61,8 @@ class Errors:
         return best - float((self._probabilities() if other.discrete else ours).sum())
 
     def _probabilities(self) -> Tensor:
-        """The logarithm of each label's, if it was rounded to a whole number and up to zero."""
+        """The logarithm of each label's, if it was rounded to a whole number."""
         low, high = self.standardised(-0.5), self.standardised(0.5)
-        low = low.masked_fill(self.labels.value == 0, -torch.inf)
         # The lower tail keeps its digits.
         low, high = map(torch.special.log_ndtr, (low.minimum(-high), high.minimum(-low)))
         return high + (-(low - high).expm1()).log()

@@ -12,8 +12,9 @@ import torch
 from mtlcore.models.hierarchical._candidate import Candidate
 from mtlcore.models.hierarchical._errors import Errors
 from mtlcore.solvers.gp._kernels import Curved
-from mtlcore.solvers.gp._learning import Extension, Start
+from mtlcore.solvers.gp._learning import Extension
 from mtlcore.solvers.gp._likelihoods import Array
+from mtlcore.solvers.gp._parts import Values, assign
 
 
 def scan_rates(candidate: Candidate) -> None:
@@ -22,13 +23,13 @@ def scan_rates(candidate: Candidate) -> None:
     fastest = 2 * np.log(len(learner.blocks.each[0].sites)) / features if features else 0
     if start := _best(candidate, _faster(candidate, np.arange(1, fastest + 1))):
         before, value = {part: part.value for part in learner.free}, learner.value
-        _set(start)
+        assign(start)
         if learner.settle(value) < value:
-            _set(before)
+            assign(before)
             learner.value = value
 
 
-def scan_features(candidate: Candidate, relevance: Extension, errors: Errors | None) -> Start:
+def scan_features(candidate: Candidate, relevance: Extension, errors: Errors | None) -> Values:
     """With one feature at a time, of the three along which the errors change most smoothly."""
     if errors is None:
         return _woken(candidate)
@@ -46,7 +47,7 @@ def scan_features(candidate: Candidate, relevance: Extension, errors: Errors | N
     return _best(candidate, starts) or _woken(candidate)
 
 
-def _woken(candidate: Candidate) -> Start:
+def _woken(candidate: Candidate) -> Values:
     """Many useless features may have switched the kernel off, and then no weight has a gradient."""
     noise = candidate.model.noise.log_variance
     term = candidate.offer.terms[candidate.offer.nearness]
@@ -57,11 +58,9 @@ def _woken(candidate: Candidate) -> Start:
     return {term.log_variance: least, rates: torch.full_like(rates.value, rates.centre)}
 
 
-def _faster(candidate: Candidate, log_rates: Array) -> Iterator[Start]:
-    term, noise = (
-        candidate.model.prior.terms[candidate.offer.nearness],
-        candidate.model.noise.log_variance,
-    )
+def _faster(candidate: Candidate, log_rates: Array) -> Iterator[Values]:
+    term = candidate.offer.terms[candidate.offer.nearness]
+    noise = candidate.model.noise.log_variance
     if not isinstance(kernel := term.kernel, Curved):
         return
     size = term.log_variance.value.logaddexp(noise.value - np.log(candidate.unit))
@@ -72,19 +71,13 @@ def _faster(candidate: Candidate, log_rates: Array) -> Iterator[Start]:
         yield start | {kernel.log_rates: torch.full_like(kernel.log_rates.value, log_rate)}
 
 
-def _best(candidate: Candidate, starts: Iterator[Start]) -> Start:
+def _best(candidate: Candidate, starts: Iterator[Values]) -> Values:
     """It is empty if none beats the model as it stands."""
     if not (listed := list(starts)):
         return {}
     density, values = candidate.on(candidate.learner.blocks.each[:1]).density(), []
     for start in (listed := [{}, *listed]):
-        before = {part: part.value for part in start}
-        _set(start)
+        before = assign(start)
         values.append(density.value())
-        _set(before)
+        assign(before)
     return listed[int(np.argmax(values))]
-
-
-def _set(start: Start) -> None:
-    for part, value in start.items():
-        part.value = value

@@ -7,6 +7,7 @@ import pandas as pd
 from scipy import stats
 from scipy.special import digamma, polygamma
 
+from mtlcore.solvers.gp._learning import inflation
 from mtlcore.solvers.gp._likelihoods import Array
 
 # The variance of a broad prior for an offset, in units of the scale.
@@ -63,9 +64,8 @@ class Units:
         occam += np.log(2 * np.pi * FLAT) / 2 + np.log(scale[:-1])
         # The mean and the variance of the offsets have broad priors too.
         occam -= np.log(FLAT * seen.sum()) / seen.sum()
-        doubt = (stats.t.ppf(0.95, max(1, seen.sum() - 1)) / stats.norm.ppf(0.95)) ** 2
-        apart = (apart + scale[:-1][seen].var()) * (seen.sum() + 1) / max(1, seen.sum() - 1) * doubt
-        return cls(groupings, shape, offset, scale, float(apart)), occam
+        apart = (apart + scale[:-1][seen].var()) * (seen.sum() + 1) / max(1, seen.sum() - 1)
+        return cls(groupings, shape, offset, scale, float(apart * inflation(seen.sum() - 1))), occam
 
     def position(self, index: Array) -> Array:
         """Of each task's unit, from its levels."""

@@ -17,6 +17,9 @@ from mtlcore.solvers.gp._noise import Noise
 from mtlcore.solvers.gp._points import Points
 from mtlcore.solvers.gp._prior import Levels
 
+# With less noise than this share of its variance, a matrix could be singular but for rounding.
+NUGGET = 1e-11
+
 
 class Observations(NamedTuple):
     """``Y`` is (sites, outputs), and ``noise`` has each site's variance. ``columns`` correlates
@@ -36,19 +39,24 @@ class Observations(NamedTuple):
             return _AddDiagonal.apply(K, self.noise)
         line, loadings = self.points.lines[1], self.columns.loadings(self.points.index[:, -1])
         root = (self.noise / loadings.diagonal()).sqrt()
-        return K + loadings.between(loadings) * (line[:, None] == line) * root * root[:, None]
+        noise = loadings.between(loadings) * (line[:, None] == line) * root * root[:, None]
+        return _AddDiagonal.apply(K + noise, 0 * self.noise)
 
 
 class _AddDiagonal(torch.autograd.Function):
+    """It adds at least ``NUGGET`` of each variance."""
+
     @staticmethod
     def forward(ctx: Any, K: Tensor, diagonal: Tensor) -> Tensor:
         result = K.clone(memory_format=torch.contiguous_format)
-        result.diagonal().add_(diagonal)
+        ctx.raised = diagonal < (least := NUGGET * K.diagonal())
+        result.diagonal().add_(least.where(ctx.raised, diagonal))
         return result
 
     @staticmethod
     def backward(ctx: Any, outer: Tensor) -> tuple[Tensor, Tensor]:
-        return outer, outer.diagonal().clone()
+        along = outer.diagonal()
+        return outer + (NUGGET * along * ctx.raised).diag() if ctx.raised.any() else outer, along * ~ctx.raised
 
 
 @dataclass(frozen=True)

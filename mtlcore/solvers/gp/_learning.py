@@ -8,6 +8,7 @@ at all if that is negative.
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,12 +19,9 @@ from torch import Tensor
 from mtlcore.solvers.gp._composite import Blocks
 from mtlcore.solvers.gp._evidence import Model
 from mtlcore.solvers.gp._likelihoods import Array
-from mtlcore.solvers.gp._parts import Hyperparameter
+from mtlcore.solvers.gp._parts import Hyperparameter, Values, assign
 from mtlcore.solvers.gp._prior import Term
-from mtlcore.solvers.gp._search import Criterion, Density, maximise
-
-# Values for some hyperparameters.
-Start = dict[Hyperparameter, Tensor]
+from mtlcore.solvers.gp._search import Criterion, Density, Vector, maximise
 
 
 @dataclass(frozen=True)
@@ -81,12 +79,11 @@ class Learner:
         self.value = self._maximise(self.density(), self.max_iter, needed)
         return self.value
 
-    def attempt(self, extension: Extension, start: Start | None = None) -> float:
+    def attempt(self, extension: Extension, start: Values | None = None) -> float:
         """Adopt an extension as far as it is supported, and give its gain beyond chance."""
         added = extension.parts + extension.factors
         before = [part.value for part in self.free + added]
-        for part, first in (start or {}).items():
-            part.value = first
+        assign(start or {})
         terms = self.model.prior.terms
         self.model.prior.terms = terms + extension.terms
         self.start_factors(extension)
@@ -139,27 +136,14 @@ class Learner:
     def doubt(self) -> Tensor:
         """By how much to widen an unseen level's own variance, for each term and grouping.
 
-        A variance that is estimated with df degrees of freedom makes a prediction Student's t, and
-        this matches its 90% interval. For the part K of the covariance C, df is tr(C⁻¹ K), the
-        derivative of log det C in the logarithm of K's size.
+        A variance that is estimated with df degrees of freedom makes a prediction Student's t.
+        For the part K of the covariance C, df is tr(C⁻¹ K), the derivative of log det C in the
+        logarithm of K's size.
         """
         terms = self.model.prior.terms
-        free = [part for term in terms for part in (term.log_variance, term.sharing)]
-        before = [part.value for part in free]
-        for part in free:
-            part.value = part.value.clone().requires_grad_()
-        with torch.enable_grad():
-            self.blocks.total(self.model, "log_determinant")
-        grads = torch.cat(
-            [
-                torch.atleast_1d(
-                    0 * part.value if part.value.grad is None else part.value.grad
-                ).detach()
-                for part in free
-            ]
-        ).view(len(terms), -1)
-        for part, old in zip(free, before, strict=True):
-            part.value = old
+        sizes = Vector([part for term in terms for part in (term.log_variance, term.sharing)])
+        criterion = partial(self.blocks.total, self.model, "log_determinant")
+        grads = sizes.evaluate(criterion, sizes.get())[1].reshape(len(terms), -1)
         own = torch.stack([-term.sharing.value for term in terms]).sigmoid()
         # A level that is in several blocks would be counted in each.
         index = [block.labels.points.index.T for block in self.blocks.each]
@@ -167,5 +151,10 @@ class Learner:
             sum(len(part.unique()) for part in parts) / len(torch.cat(parts).unique())
             for parts in zip(*index, strict=True)
         ]
-        freedom = (own * grads[:, :1] - grads[:, 1:]).numpy(force=True) / repeats
-        return own.new_tensor((stats.t.ppf(0.95, freedom.clip(1)) / stats.norm.ppf(0.95)) ** 2)
+        freedom = (own.numpy(force=True) * grads[:, :1] - grads[:, 1:]) / repeats
+        return own.new_tensor(inflation(freedom))
+
+
+def inflation(freedom: Any) -> Any:
+    """The variance of the Gaussian that has the 90% interval of Student's t."""
+    return (stats.t.ppf(0.95, np.maximum(freedom, 1)) / stats.norm.ppf(0.95)) ** 2

@@ -22,14 +22,27 @@ class Part:
 
 @dataclass(eq=False)
 class Hyperparameter(Part):
-    """Each entry has Student's t as its prior, with this centre and scale.
+    """Each entry has Student's t as its prior, with this centre, scale and degrees of ``freedom``.
 
-    The tails are heavy, so that labels can overrule it.
+    By default the tails are heavy, so that labels can overrule it.
     """
 
     value: Tensor
     centre: float = 0.0
     scale: float = 1.0
+    freedom: float = 4.0
+
+
+# Values for some hyperparameters.
+Values = dict[Hyperparameter, Tensor]
+
+
+def assign(values: Values) -> Values:
+    """It gives the values that it replaced."""
+    before = {part: part.value for part in values}
+    for part, value in values.items():
+        part.value = value
+    return before
 
 
 def pack(node: Any) -> Any:

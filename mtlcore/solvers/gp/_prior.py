@@ -3,7 +3,7 @@ levels of each grouping."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
 import torch
@@ -57,8 +57,12 @@ class Levels(Part):
     def __len__(self) -> int:
         return len(self.log_variance.value)
 
+    def parts(self) -> tuple[Tensor, Tensor]:
+        """The diagonal and the factors."""
+        return self.log_variance.value.exp().clamp_min(self.least), self.factors.value
+
     def loadings(self, level: Tensor) -> Loadings:
-        own, F = self.log_variance.value.exp().clamp_min(self.least), self.factors.value
+        own, F = self.parts()
         if len(level) and level.min() >= 0 and level.max() < len(own):
             return Loadings(own.new_zeros(()), F[level], own[level], level)
         centre, at = F.mean(0, keepdim=True), level.clamp_max(len(own))
@@ -70,6 +74,17 @@ class Levels(Part):
         """Between these levels, or all the fitted ones, and the fitted ones."""
         fitted = self.loadings(torch.arange(len(self), device=self.factors.value.device))
         return (fitted if level is None else self.loadings(level)).between(fitted)
+
+
+@dataclass(eq=False, kw_only=True)
+class MixedLevels(Levels):
+    """The factors have the weight w, and the diagonal 1 - w. ``weight`` is the logit of w."""
+
+    weight: Hyperparameter
+
+    def parts(self) -> tuple[Tensor, Tensor]:
+        (own, F), logit = super().parts(), self.weight.value
+        return own * (-logit).sigmoid(), F * logit.sigmoid().sqrt()
 
 
 class Features(NamedTuple):
@@ -134,18 +149,16 @@ class Prior(Part):
         return [term.between(p, q, same) for term, p, q in zip(self.terms, a, b, strict=True)]
 
     def covariance(self, a: list[Features], b: list[Features]) -> Tensor:
-        return reduce(torch.add, self.parts(a, b)).expand(len(a[0].kernel), len(b[0].kernel))
+        """It works on a few rows at a time, so that its temporaries stay in the cache."""
+        n, width = len(a[0].kernel), len(b[0].kernel)
+        if n <= (height := max(64, 2**17 // max(1, width))):
+            return reduce(torch.add, self.parts(a, b)).expand(n, width)
+        strips = (mapped(a, partial(_rows, slice(i, i + height))) for i in range(0, n, height))
+        return torch.cat([self.covariance(strip, b) for strip in strips])
 
     def between(self, a: Points, b: Points) -> Tensor:
-        """It works on a few rows at a time, so that its temporaries stay in the cache."""
-        right, height = self.features(b), max(64, 2**17 // max(1, len(b)))
-        left = right if b is a else self.features(a)
-        result = a.transform.mean.new_empty(len(a), len(b))
-        for start in range(0, len(a), height):
-            rows = slice(start, start + height)
-            strip = mapped(left, lambda part, rows=rows: part[rows] if part.ndim else part)
-            result[rows] = self.covariance(strip, right)
-        return result
+        right = self.features(b)
+        return self.covariance(right if b is a else self.features(a), right).contiguous()
 
     def diagonal(self, a: Points) -> Tensor:
         return reduce(torch.add, map(Term.diagonal, self.terms, self.features(a)))
@@ -168,6 +181,10 @@ class Prior(Part):
             for term, log in zip(self.terms, logs, strict=True)
         ]
         return Prior(terms)
+
+
+def _rows(rows: slice, part: Tensor) -> Tensor:
+    return part[rows] if part.ndim else part
 
 
 def mapped(features: list[Features], function: Callable[..., Tensor]) -> list[Features]:

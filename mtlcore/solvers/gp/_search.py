@@ -10,64 +10,75 @@ from mtlcore.solvers.gp._parts import Hyperparameter
 
 # If gradients are on, it adds its own to the hyperparameters'.
 Criterion = Callable[[], float]
-# The degrees of freedom of every hyperparameter's prior.
-FREEDOM = 4
 # No hyperparameter goes further than this from its prior's centre, so no variance underflows.
 REACH = 20.0
 
 
-class Density:
-    """A criterion plus the log prior of the ``free`` hyperparameters, as a function of a vector."""
+class Vector:
+    """Some hyperparameters as one vector."""
 
-    def __init__(
-        self, criterion: Criterion, free: list[Hyperparameter], diagonals: list[Array]
-    ) -> None:
-        """``diagonals`` are guesses at the Hessian's diagonal. A search improves them in place."""
-        self._criterion, self._free, self._diagonals = criterion, free, diagonals
-        self._sizes = [part.value.numel() for part in free]
-        self.centre = np.repeat([part.centre for part in free], self._sizes)
-        self.scale = np.repeat([part.scale for part in free], self._sizes)
-
-    @property
-    def hessian(self) -> Array:
-        return np.concatenate(self._diagonals) + self.scale**-2.0
-
-    def learn_hessian(self, step: Array, fall: Array) -> None:
-        """The diagonal of the BFGS update, as Gilbert and Lemaréchal propose."""
-        expected = self.hessian * step
-        change = fall**2 / (step @ fall) - expected**2 / (step @ expected)
-        for part, more in zip(
-            self._diagonals, np.split(change, np.cumsum(self._sizes)), strict=False
-        ):
-            part[:] = (part + more).clip(0)
+    def __init__(self, free: list[Hyperparameter]) -> None:
+        self._free, self._sizes = free, [part.value.numel() for part in free]
 
     def get(self) -> Array:
         return torch.cat([part.value.ravel() for part in self._free]).numpy(force=True)
 
     def set(self, x: Array, gradient: bool = False) -> None:
-        values = torch.tensor(x.clip(self.centre - REACH, self.centre + REACH))
-        for part, value in zip(self._free, values.split(self._sizes), strict=True):
-            part.value = (
-                value.view_as(part.value).to(part.value, copy=True).requires_grad_(gradient)
-            )
+        for part, value in zip(self._free, torch.tensor(x).split(self._sizes), strict=True):
+            value = value.view_as(part.value).to(part.value, copy=True)
+            part.value = value.requires_grad_(gradient)
 
-    def __call__(self, x: Array, gradient: bool = True) -> tuple[float, Array]:
-        """Where the criterion fails, as if a matrix is singular, the value is -inf."""
-        z = (x - self.centre) / self.scale
-        total = -(FREEDOM + 1) / 2 * np.log1p(z**2 / FREEDOM).sum()
+    def evaluate(self, criterion: Criterion, x: Array, gradient: bool = True) -> tuple[float, Array]:
+        """Move to x, and give the criterion and its gradient."""
         self.set(x, gradient)
         try:
             with torch.set_grad_enabled(gradient):
-                total += self._criterion()
+                value = criterion()
             grads = [0 * p.value if p.value.grad is None else p.value.grad for p in self._free]
-        except torch.linalg.LinAlgError:
-            return -np.inf, 0 * x
         finally:
             self.set(x)
-        grad = torch.cat([part.ravel() for part in grads]).numpy(force=True)
-        grad = grad * (abs(x - self.centre) < REACH)
-        grad -= (FREEDOM + 1) * z / (FREEDOM + z**2) / self.scale
-        return (total, grad) if np.isfinite(total + grad.sum()) else (-np.inf, 0 * x)
+        return value, torch.cat([part.ravel() for part in grads]).numpy(force=True)
+
+
+class Density(Vector):
+    """A criterion plus the log prior of the ``free`` hyperparameters."""
+
+    def __init__(
+        self, criterion: Criterion, free: list[Hyperparameter], diagonals: list[Array]
+    ) -> None:
+        """``diagonals`` are guesses at minus the criterion's Hessian, and are improved in place."""
+        super().__init__(free)
+        self._criterion, self._diagonals = criterion, diagonals
+        priors = [(part.centre, part.scale, part.freedom) for part in free]
+        self._centre, self._scale, self._freedom = np.repeat(priors, self._sizes, axis=0).T
+
+    @property
+    def hessian(self) -> Array:
+        return np.concatenate(self._diagonals) + self._scale**-2.0
+
+    @hessian.setter
+    def hessian(self, diagonal: Array) -> None:
+        parts = np.split((diagonal - self._scale**-2.0).clip(0), np.cumsum(self._sizes)[:-1])
+        for old, new in zip(self._diagonals, parts, strict=True):
+            old[:] = new
+
+    def set(self, x: Array, gradient: bool = False) -> None:
+        super().set(x.clip(self._centre - REACH, self._centre + REACH), gradient)
+
+    def entropy(self) -> float:
+        """Of a Gaussian posterior with this Hessian, less the prior's normalising constant."""
+        return float((1 - np.log(self.hessian * self._scale**2)).sum() / 2)
+
+    def __call__(self, x: Array, gradient: bool = True) -> tuple[float, Array]:
+        """Where the criterion fails, as if a matrix is singular, the value is -inf."""
+        try:
+            value, grad = self.evaluate(self._criterion, x, gradient)
+        except torch.linalg.LinAlgError:
+            return -np.inf, 0 * x
+        away, freedom = x - self._centre, self._freedom
+        grad = grad * (abs(away) < REACH) - (freedom + 1) * away / (freedom * self._scale**2 + away**2)
+        value -= float((freedom + 1) / 2 @ np.log1p((away / self._scale) ** 2 / freedom))
+        return (value, grad) if np.isfinite(value + grad.sum()) else (-np.inf, 0 * x)
 
     def value(self) -> float:
         return self(self.get(), gradient=False)[0]
@@ -102,9 +113,11 @@ def maximise(
             step *= max(0.1, grad @ step / 2 / (grad @ step + value - found + 1e-300))
         else:
             break
-        if step @ (grad - turned) > 0:
-            pairs.append((step, grad - turned))
-            density.learn_hessian(*pairs[-1])
+        if step @ (fall := grad - turned) > 0:
+            pairs.append((step, fall))
+            # The diagonal of the BFGS update, as Gilbert and Lemaréchal propose.
+            expected = density.hessian * step
+            density.hessian += fall**2 / (step @ fall) - expected**2 / (step @ expected)
         gains.append(found - value)
         x, value, grad = x + step, found, turned
         watch(value)
@@ -124,19 +137,27 @@ def _direction(grad: Array, pairs: list[tuple[Array, Array]], hessian: Array) ->
     return direction
 
 
-def langevin(density: Density, n_steps: int, n_draws: int) -> Iterator[None]:
-    """Kinetic Langevin dynamics, in place. It pauses at each draw, from the last two thirds.
+def langevin(density: Density, n_steps: int, watch: Callable[[float], object]) -> Iterator[float]:
+    """Kinetic Langevin dynamics, in place. It pauses after each step, and gives the density.
 
-    The mean square of a gradient estimates the Hessian's diagonal, so it is each entry's mass.
+    An entry's mass is its curvature, estimated from the recent changes in it and in its gradient.
     """
-    rng, x = np.random.default_rng(0), density.get()
-    mass, velocity, step, inertia = 10 / density.scale**2, 0 * x, 0.4, 0.85
-    draws = np.linspace(n_steps - 1, n_steps // 3, n_draws).round()
+    rng, x, length, inertia = np.random.default_rng(0), density.get(), 0.5, 0.85
+    value, grad = density(x)
+    velocity, moved, turned = 0 * x, 1 / density.hessian, density.hessian
     for k in range(n_steps):
-        grad = density(x)[1]
-        mass += (grad**2 + 1 / density.scale**2 - mass) / min(k + 2, 30)
-        if k in draws:
-            yield
-        velocity += step * grad / np.sqrt(mass)
+        root = density.hessian**-0.5
+        # Far from the posterior the force is limited, as the curvature is not yet known.
+        velocity += length * (grad * root).clip(-3, 3)
         shaken = inertia * velocity + np.sqrt(1 - inertia**2) * rng.standard_normal(len(x))
-        x, velocity = x + step * (velocity + shaken) / 2 / np.sqrt(mass), shaken
+        step, velocity = length * root * (velocity + shaken) / 2, shaken
+        found, slope = density(x + step)
+        if np.isfinite(found):
+            moved += (step**2 - moved) / min(k + 2, 10)
+            turned += ((slope - grad) ** 2 - turned) / min(k + 2, 10)
+            x, value, grad, density.hessian = x + step, found, slope, np.sqrt(turned / moved)
+        else:
+            velocity = -velocity
+            density.set(x)
+        watch(value)
+        yield value

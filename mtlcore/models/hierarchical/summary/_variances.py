@@ -22,6 +22,7 @@ from mtlcore.solvers.gp._partition import BLOCK
 from mtlcore.solvers.gp._parts import copied
 from mtlcore.solvers.gp._prior import Prior
 from mtlcore.solvers.gp._process import Process
+from mtlcore.solvers.gp._search import Vector
 
 DRAWS, ROWS, STEP = 2000, 400, 0.05
 # A part of the variance: a grouping, or None, and a name.
@@ -36,9 +37,9 @@ class Variances:
         self._prior = Prior([term for term in model.prior.terms if term.name != "intercept"])
         self._unit, self._rng = fitted.unit, np.random.default_rng(0)
         parts = [part for term in self._prior.terms for part in (term.log_variance, term.sharing)]
-        self._parts = [*parts, model.noise.log_variance]
-        self._mode = torch.cat([part.value.ravel() for part in self._parts])
-        self._free = (self._mode.abs() < WHOLE / 2).nonzero()[:, 0]
+        self._sizes = Vector([*parts, model.noise.log_variance])
+        self._mode = self._sizes.get()
+        self._free = abs(self._mode) < WHOLE / 2
 
         problem, unit = fitted.problem, fitted.units.position(fitted.problem.index)
         labels = problem.labels(
@@ -72,22 +73,12 @@ class Variances:
         own = np.isin(self._errors[0], target.problem.index[:, -1])
         return float(self._errors[1][own].sum() / self._errors[2][own].sum()) if own.any() else 1.0
 
-    def _set(self, x: torch.Tensor) -> None:
-        sizes = [part.value.numel() for part in self._parts]
-        for part, value in zip(self._parts, x.split(sizes), strict=True):
-            part.value = value.view_as(part.value)
+    def _gradient(self, x: Array) -> Array:
+        evidence = partial(self._blocks.total, self._model, "evidence")
+        return self._sizes.evaluate(evidence, x)[1][self._free]
 
-    def _gradient(self, x: torch.Tensor) -> Array:
-        self._set(x)
-        for part in self._parts:
-            part.value = part.value.clone().requires_grad_()
-        with torch.enable_grad():
-            self._blocks.total(self._model, "evidence")
-        slopes = [0 * p.value if p.value.grad is None else p.value.grad for p in self._parts]
-        return torch.cat([part.ravel() for part in slopes])[self._free].numpy(force=True)
-
-    def _jacobian(self, function: Callable[[torch.Tensor], Array]) -> Array:
-        steps = STEP * torch.eye(len(self._mode)).to(self._mode)[self._free]
+    def _jacobian(self, function: Callable[[Array], Array]) -> Array:
+        steps = STEP * np.eye(len(self._mode))[self._free]
         moved = np.column_stack([function(self._mode + step) for step in steps])
         return np.asarray((moved - function(self._mode)[:, None]) / STEP)
 
@@ -95,8 +86,8 @@ class Variances:
         """The parts, each one's variance, and draws of those (parts, draws)."""
         samples = {g: self._whole_levels(target, g) for g in target.varying}
 
-        def roots(x: torch.Tensor) -> Array:
-            self._set(x)
+        def roots(x: Array) -> Array:
+            self._sizes.set(x)
             found = self._components(target, samples)
             keys[:] = found
             return np.sqrt(np.clip(list(found.values()), 0, None))

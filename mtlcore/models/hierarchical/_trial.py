@@ -1,9 +1,10 @@
-"""Comparing candidates for real targets by their evidence."""
+"""Learning a candidate for real targets in stages, with the evidence that each stage gains."""
 
 from dataclasses import replace
 
 import numpy as np
 
+from mtlcore.models.hierarchical._averaging import burn_in
 from mtlcore.models.hierarchical._candidate import Candidate
 from mtlcore.models.hierarchical._errors import Errors
 from mtlcore.models.hierarchical._scans import scan_features, scan_rates
@@ -14,22 +15,28 @@ from mtlcore.solvers.gp._likelihoods import Likelihood
 
 # A likelihood or a choice of units replaces a plainer one if its log evidence is this much higher.
 ODDS = 3.0
-# If two labels are this likely to be equal, a noise that can vary would be zero at the ties, and
-# would drop the other labels. So would Student's t.
-TIES = 0.1
 
 
-class Entrant:
+class Trial:
     """``simple`` is the log evidence of a candidate's simple form, and ``gain`` what extensions add
-    to that beyond chance. For ``whole`` numbers both are of probabilities, not densities."""
+    to that beyond chance. For ``whole`` numbers both are of probabilities, not densities.
+    ``penalty`` is by how much it must beat the first trial."""
 
-    def __init__(self, candidate: Candidate, whole: bool) -> None:
+    def __init__(self, candidate: Candidate, whole: bool, penalty: float = 0.0) -> None:
         self.candidate, self._learner, self._whole = candidate, candidate.learner, whole
-        self._is_grid = candidate.setting.layout.is_grid
-        self.simple, self.gain, self._rounding = -np.inf, 0.0, 0.0
+        self.kind, self._is_grid = type(candidate.model.likelihood), candidate.setting.layout.is_grid
+        self.simple, self.gain, self.penalty, self._rounding = -np.inf, 0.0, penalty, 0.0
         self._start = [part.value for part in self._learner.free]
         self._errors: list[Errors] = []
-        self._beaten: tuple[Entrant, float] | None = None
+
+    @property
+    def score(self) -> float:
+        return self.simple + self.gain - self.penalty
+
+    @property
+    def narrow(self) -> float:
+        """What a closer look might still gain: a tenth of a nat for each site."""
+        return len(self._learner.blocks.labels.points) / 10
 
     def settle(self, needed: float = -np.inf) -> None:
         """Learn the simple form and, if it reaches ``needed``, the sizes of the levels."""
@@ -39,9 +46,7 @@ class Entrant:
             self.candidate.limit_noise()
             self._observe()
             self.simple = self._learner.value + self._rounding
-            # On a grid, noise would take up interactions that the similarities have yet to find.
-            if not self._is_grid:
-                self._try_noises(self.candidate.offer.level_sizes())
+            self._try_noises(self.candidate.offer.level_sizes())
 
     def resume(self, max_iter: int) -> None:
         """Move a candidate that has its extensions, of which those of the noise stay free."""
@@ -57,29 +62,21 @@ class Entrant:
         """New levels may show that the noise differs between levels."""
         self._observe()
         self._try_noises(self.candidate.offer.level_sizes() if self._errors else [])
-        return self._with_every_noise()
+        return self.finished()
 
     def _observe(self) -> float:
         """Take the errors as the model now stands, and give the change in their rounding."""
         before = self._rounding
-        if self.candidate.model.likelihood.conjugate:
-            self._errors.append(Errors(self._learner))
-            self._rounding = (
-                self._errors[-1].rounding(self.candidate.setting.problem.repeats)
-                if self._whole
-                else 0.0
-            )
+        if self.kind.conjugate:
+            self._errors.append(errors := Errors(self._learner))
+            repeats = self.candidate.setting.problem.repeats
+            self._rounding = errors.rounding(repeats) if self._whole else 0.0
         return self._rounding - before
 
-    def _trend(self) -> float:
+    def trend(self) -> float:
         """What a trend in the noise promises."""
         extensions = self.candidate.offer.trend() if self._errors else []
         return sum(self._errors[-1].promising(extension)[0] for extension in extensions)
-
-    @property
-    def _narrow(self) -> float:
-        """What a closer look might still gain: a tenth of a nat for each site."""
-        return len(self._learner.blocks.labels.points) / 10
 
     def suggests(self, kind: type[Likelihood]) -> bool:
         """Whether the errors make that likelihood worth a fit."""
@@ -87,39 +84,34 @@ class Entrant:
             # Over a wide range, errors at its low end say nothing about a log link.
             if not self._errors or self.candidate.setting.problem.skewness > 1:
                 return True
-            return self._errors[0].gain(kind) > -self._narrow
-        if not self._errors or self.candidate.setting.problem.ties > TIES:
+            return self._errors[0].gain(kind) > -self.narrow
+        if not self._errors or not self.candidate.noise_may_vary:
             return False
         # Uneven noise looks like heavy tails too, and an outlier may hide in its level's noise.
         first, last = self._errors[0].gain(kind), self._errors[-1].gain(kind)
         # A table would lose its correlated noise and its fast solver, so it needs a clear gain.
         table = isinstance(self._learner.blocks.each[-1], TableBlock)
         best = max(first - self.gain / 2, last)
-        return best > (self._narrow if table else ODDS) and best > self._trend() / 2
+        return best > (self.narrow if table else ODDS) and best > self.trend() / 2
 
-    def against(self, challenger: Candidate) -> "Entrant":
-        """The better one. Both are judged on the challenger's blocks, which either can afford."""
-        other, blocks = Entrant(challenger, self._whole), challenger.learner.blocks.each
+    def challenged(self, rival: Candidate) -> "Trial":
+        """The rival's trial, which ends as soon as it cannot win. Both are judged on the rival's
+        blocks, which either can afford."""
+        blocks, discrete = rival.learner.blocks.each, rival.model.likelihood.discrete
         # A model of counts predicts only what can happen, so it is the plainer one.
-        bar = -ODDS if challenger.model.likelihood.discrete else ODDS
-        bar += self.candidate.occam(blocks) - challenger.occam(blocks)
+        bar = (-ODDS if discrete else ODDS) + self.candidate.occam(blocks) - rival.occam(blocks)
         if [len(b.sites) for b in blocks] != [len(b.sites) for b in self._learner.blocks.each]:
             bar += np.nan_to_num(self.candidate.on(blocks).density().value() - self._learner.value)
-        other._rounding = 0.0 if challenger.model.likelihood.discrete else self._rounding
+        other = Trial(rival, self._whole, self.penalty + bar)
+        other._rounding = 0.0 if discrete else self._rounding
         other._start_from(self)
         # Units that are better show it at once.
-        same = type(challenger.model.likelihood) is type(self.candidate.model.likelihood)
-        if same and other._learner.density().value() + other._rounding < self.simple + bar:
-            return self
-        other.settle(self.simple + bar)
-        if not (lead := other.simple + other.gain - self.simple - self.gain - bar) > 0:
-            return self
-        if self._is_grid or not same:
-            plainer, before = (self._beaten if same else None) or (self, 0.0)
-            other._beaten = plainer, before + lead
+        needed = self.simple + bar
+        if other.kind is not self.kind or other._learner.density().value() + other._rounding >= needed:
+            other.settle(needed)
         return other
 
-    def _start_from(self, other: "Entrant") -> None:
+    def _start_from(self, other: "Trial") -> None:
         """Take its simple hyperparameters, if they are better than the first guesses."""
         density = self.candidate.on(self._learner.blocks.each[:1]).density()
         fresh, value = density.get(), density.value()
@@ -128,18 +120,7 @@ class Entrant:
         if density.value() < value:
             density.set(fresh)
 
-    def finished(self) -> Candidate:
-        """With its extensions. They may suit the plainer candidate better, so a narrow lead over
-        that must outlast them. On a grid they can gain so much that every lead is narrow."""
-        best, gain = self, self._extend()
-        if self._beaten:
-            other, lead = self._beaten
-            is_narrow = self._is_grid or lead < self._narrow + other._trend()
-            if is_narrow and other._extend() > gain + lead:
-                best = other
-        return best._with_every_noise()
-
-    def _extend(self) -> float:
+    def extend(self) -> None:
         before, offer = self.gain, self.candidate.offer
         for extension in offer.relevance(chance=0.5):
             errors = self._errors[-1] if self._errors else None
@@ -149,16 +130,17 @@ class Entrant:
         if self.gain > before:
             self.gain += self._observe()
         # Noise comes last, since it would take up any signal that the prior has yet to find.
-        sizes = offer.level_sizes() if self.gain > before or self._is_grid else []
+        sizes = offer.level_sizes() if self.gain > before else []
         self._try_noises(sizes + offer.trend())
-        return self.gain - before
+        if self._is_grid:
+            self.gain += burn_in(self.candidate) + self._observe()
 
     def _try_noises(self, extensions: list[Extension]) -> None:
         """One that is adopted stays free, under a prior as wide as the labels show it to be."""
         learner = self._learner
-        if self.candidate.setting.problem.ties > TIES and not learner.model.likelihood.discrete:
-            return
-        for extension in (each for each in extensions if each.parts[0] not in learner.free):
+        for extension in extensions if self.candidate.noise_may_vary else []:
+            if extension.parts[0] in learner.free:
+                continue
             promise, start = self._errors[-1].promising(extension) if self._errors else (1, {})
             if promise and (gain := learner.attempt(extension, start)):
                 for part in extension.parts:
@@ -167,7 +149,7 @@ class Entrant:
                 learner.value = learner.density().value()
                 self.gain += gain + self._observe()
 
-    def _with_every_noise(self) -> Candidate:
+    def finished(self) -> Candidate:
         """Levels that were in none of the learner's blocks get their sizes too."""
         candidate, learner, noise = self.candidate, self._learner, self.candidate.model.noise
         sizes = [part for each in candidate.offer.level_sizes() for part in each.parts]
