@@ -12,6 +12,7 @@ import numpy as np
 from mtlcore.models.hierarchical._candidate import Candidate
 from mtlcore.solvers.gp._composite import Blocks
 from mtlcore.solvers.gp._evidence import Model
+from mtlcore.solvers.gp._parts import assign
 from mtlcore.solvers.gp._search import langevin
 
 # Draws are made on this many blocks of this many sites. With more terms, there are more and
@@ -20,25 +21,34 @@ BLOCKS, SITES, DRAWS, NUMBERS = 2, 1300, 20, 6e7
 
 
 def burn_in(candidate: Candidate) -> float:
-    """Bring the sampler to the posterior, and estimate the rise in the log evidence.
+    """Bring the sampler to the posterior, and estimate the rise in the log evidence. If there is
+    none, a candidate with features is left as it was.
 
     The simple model may have taken interactions for noise, so each term starts with at least half
     of the noise's variance. The factors move first and alone, or the noise would take it back.
     """
-    learner, offer = candidate.learner, candidate.offer
-    least = candidate.model.noise.log_variance.value - np.log(2 * candidate.unit)
+    learner, offer, noise = candidate.learner, candidate.offer, candidate.model.noise
+    levels, shape = offer.terms[0].levels, candidate.setting.layout.shape
+    axes = [g for g, size in enumerate(shape) if size > 1 and learner.meets(g)]
+    mixed = {g: offer.sampled(g) for g in axes}
+    free = [part for m in mixed.values() for part in (m.factors, m.log_variance, m.weight)]
+    free += learner.free + [noise.levels[g].log_variance for g in axes if not candidate.tied]
+    before, plain = {part: part.value for part in free}, list(levels)
+
+    levels[:] = [mixed.get(g, each) for g, each in enumerate(plain)]
+    least = noise.log_variance.value - np.log(2 * candidate.unit)
     for term in (term for term in offer.terms if term.log_variance.value < least):
-        term.log_variance.value, term.sharing.value = least, 0 * term.sharing.value
-    groupings = [g for g, size in enumerate(candidate.setting.layout.shape) if size > 1]
-    groupings = [*filter(learner.meets, groupings)]
-    levels = [offer.mixed(g) for g in groupings]
-    added = [part for each in levels for part in (each.factors, each.log_variance, each.weight)]
-    added += [offer.uneven_noise(g) for g in groupings if candidate.noise_may_vary]
-    learner.free = [*dict.fromkeys(learner.free + added)]
-    for free in ([each.factors for each in levels], learner.free):
-        values = [*langevin(learner.density(free), _steps(candidate), learner.watch)]
-    evidence = np.mean(values[len(values) * 3 // 4 :]) + learner.density().entropy()
-    return float(evidence - learner.value)
+        assign({term.log_variance: least, term.sharing: 0 * term.sharing.value})
+    for moved in ([each.factors for each in mixed.values()] or free, free):
+        values = [*langevin(density := learner.density(moved), _steps(candidate), learner.watch)]
+    gain = float(np.mean(values[len(values) * 3 // 4 :]) + density.entropy() - learner.value)
+    candidate.is_sampled = gain > 0 or not offer.varying
+    if candidate.is_sampled:
+        learner.free = free
+        return gain
+    levels[:] = plain
+    assign(before)
+    return 0.0
 
 
 def draws(candidate: Candidate) -> Iterator[Model]:

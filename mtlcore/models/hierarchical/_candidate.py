@@ -21,8 +21,8 @@ from mtlcore.solvers.gp._points import Transform
 
 # Hyperparameters are learned from at most this many blocks.
 MOST_BLOCKS = 24
-# If two labels are this likely to be equal, a noise that can vary would be zero at the ties, and
-# would drop the other labels. So would Student's t.
+# Labels are *tied* if two are this likely to be equal. A density at the ties can then be made as
+# high as one likes, at the cost of the other labels.
 TIES = 0.1
 
 
@@ -72,8 +72,8 @@ class Candidate:
             self.labels = replace(self.labels, weight=self.labels.weight / problem.repeats)
         self.offer = Offer(setting.layout, self.labels, likelihood, own_units, power, self.unit)
         self.model, free = self.offer.model, self.offer.shapes + self.offer.sizes
-        self.noise_may_vary = problem.ties <= TIES or kind is Count
-        self.blocks = self.in_blocks(BLOCK)
+        self.tied = problem.ties > TIES and kind is not Count
+        self.blocks, self.is_sampled = self.in_blocks(BLOCK), False
         learning = setting.temper, setting.max_iter, setting.watch
         self.learner = Learner(self.model, sampled(self.labels, self.blocks), free, *learning)
 
@@ -84,21 +84,22 @@ class Candidate:
 
     def relate_tasks(self) -> float:
         """Attempt the extensions that say how tasks differ, and give their gain."""
-        similarity = self.offer.similarity() * self.learner.joins(self.offer.columns)
-        return sum(map(self.learner.attempt, similarity + self.offer.directions()))
+        layout = self.setting.layout
+        joined = filter(self.learner.joins, range(layout.n_groups, len(layout.shape)))
+        extensions = [each for grouping in joined for each in self.offer.similarity(grouping)]
+        return sum(map(self.learner.attempt, extensions + self.offer.directions()))
 
     def limit_noise(self) -> None:
-        """Labels that tie because they were rounded would seem to have no noise, in some level or
-        region. So where there is more noise than rounding makes, none may have less."""
-        noise, values = self.model.noise, self.labels.value.unique()
+        """Labels that are rounded or tied would seem to have no noise, in some level or region. So
+        none may have less than rounding makes, or with ties less than half of the typical noise."""
+        noise, values, least = self.model.noise, self.labels.value.unique(), 0.5 * self.tied
         if len(values) > 1 and not self.model.likelihood.log_link:
             step = values.diff().min() / self.labels.scale.median()
-            least = float(
-                (step**2 / 12 * self.unit / noise.log_variance.value.exp()).clamp_max(0.9)
-            )
-            noise.least = least
-            for levels in noise.levels:
-                levels.least = least
+            rounding = step**2 / 12 * self.unit / noise.log_variance.value.exp()
+            least = float(rounding.clamp(least, 0.9))
+        noise.least = least
+        for levels in noise.levels:
+            levels.least = least
 
     def occam(self, blocks: list[Block]) -> float:
         index = (block.labels.points.index.numpy(force=True) for block in blocks)

@@ -107,9 +107,10 @@ def for_classes(setting: Setting) -> Candidate:
         ours, theirs = (c.learner.blocks.left_out(c.model) for c in (best, other))
         loss = log_loss(fit_link(*ours, best.unit)[:3], *ours, problem.repeats) + tuned / 2
         best = other if log_loss(LOGISTIC, *theirs, 1) < loss else best
-    best.relate_tasks()
     if setting.layout.is_grid:
         burn_in(best)
+    if not best.is_sampled:
+        best.relate_tasks()
     return best
 
 

@@ -16,7 +16,7 @@ from mtlcore.solvers.gp._process import Draw, Process
 def conditioned(candidate: Candidate) -> tuple[Process, float]:
     """Also the log evidence, as a mean over the draws."""
     doubt = candidate.learner.doubt()
-    found = draws(candidate) if candidate.setting.layout.is_grid else [candidate.model]
+    found = draws(candidate) if candidate.is_sampled else [candidate.model]
     models = [copied(model, doubt.device) for model in found]
     # Labels with no noise leave a block's matrix barely definite, and a larger one may not be.
     for _ in range(10):

@@ -53,11 +53,9 @@ class Offer:
         unit: float,
     ) -> None:
         """``power`` is the mean square of the process, and ``unit`` a typical label's weight."""
-        self._layout, self._points, self._rng = layout, labels.points, np.random.default_rng(0)
-        # The grouping whose levels may be related, if it is the only one.
-        self.columns = -1 if layout.n_groups else layout.longest
+        self._layout, self._points = layout, labels.points
         self._new = new = partial(_hyperparameter, labels.value)
-        self._levels = [self._independent(size) for size in layout.shape]
+        self._levels = [self._independent(size, 0.7) for size in layout.shape]
         self._relevance = kernels.Relevance(layout.view, new((), 0, 0.3), new(layout.view.shape))
         self._damping = new((), 0, 2)
         self.varying = int(labels.points.transform.factor.count_nonzero())
@@ -79,7 +77,8 @@ class Offer:
         intercept = self._intercept(own_units, FLAT * power)
 
         level = new((), math.log(0.3 * min(1, unit)), 3, start=math.log(unit / 2))
-        noise = Noise(level, [self._independent(size) for size in layout.shape], new((0,)))
+        spread = 0.25 if layout.is_grid else 0.7
+        noise = Noise(level, [self._independent(n, spread) for n in layout.shape], new((0,)))
         self.sizes += [level, *vars(likelihood).values()]
         shares_lines = layout.has_columns and len(labels.points.lines[0]) < len(labels.points)
         self._correlated = shares_lines and likelihood.conjugate and self.varying > 0
@@ -89,8 +88,8 @@ class Offer:
             self.sizes.append(noise.levels[-1].factors)
         self.model = Model(Prior([*self.terms, intercept]), noise, likelihood)
 
-    def _independent(self, size: int) -> Levels:
-        return Levels(self._new((size,), 0, 0.7), self._new((size, 0), 0, 0.5))
+    def _independent(self, size: int, spread: float) -> Levels:
+        return Levels(self._new((size,), 0, spread), self._new((size, 0), 0, 0.5))
 
     def _add(
         self, name: str, kernel: kernels.Kernel, variance: float, among: list[Hyperparameter]
@@ -153,8 +152,7 @@ class Offer:
     def level_sizes(self) -> list[Extension]:
         """For each grouping, a variance for each level's noise, and one for its deviations."""
         pairs = zip(self.model.noise.levels, self._levels, strict=True)
-        found = [Extension([a.log_variance, b.log_variance]) for a, b in pairs if len(a) > 1]
-        return found * (not self._layout.is_grid)
+        return [Extension([a.log_variance, b.log_variance]) for a, b in pairs if len(a) > 1]
 
     def trend(self) -> list[Extension]:
         """Noise that varies along the features. A variance takes more labels to learn than a mean,
@@ -170,32 +168,24 @@ class Offer:
         worth = 1 < self.varying <= len(self._points) / LABELS_AN_ENTRY
         return [Extension([self._relevance.log_weight, self._damping], chance=chance)] * worth
 
-    def similarity(self) -> list[Extension]:
-        """A covariance between the tasks or the columns of y, and between their noises in a line."""
-        if self._layout.is_grid or not self._layout.has_columns:
-            return []
-        levels, noise = self._levels[self.columns], self.model.noise.levels[-1]
-        factors = [levels.factors, noise.factors][: 1 + (self._correlated and len(noise) > 1)]
-        entries = len(self._points) // (LABELS_AN_ENTRY * len(levels) * len(factors))
-        parts = [levels.log_variance] * (not levels.log_variance.value.any())
-        rank = min(8, len(levels) // 2, entries - 1)
-        return [Extension(parts, factors, rank)] * (rank > 0)
+    def similarity(self, grouping: int) -> list[Extension]:
+        """A covariance between a grouping's levels, and between their noises in one line."""
+        levels, n = self._levels[grouping], len(self._points)
+        factors, last = [levels.factors], grouping == len(self._levels) - 1
+        if last and self._correlated and not self._layout.is_grid:
+            factors.append(self.model.noise.levels[-1].factors)
+        rank = min(8, len(levels) // 2, n // (LABELS_AN_ENTRY * len(levels) * len(factors)) - 1)
+        return [
+            Extension([levels.log_variance] * (not levels.log_variance.value.any()), factors, rank)
+        ] * (rank > 0)
 
-    def mixed(self, grouping: int) -> MixedLevels:
-        """Give an axis of a grid the covariance that is sampled, with three small random factors."""
-        size = len(self._levels[grouping])
-        shape, new = (size, min(3, size)), partial(self._new, freedom=LIGHT)
+    def sampled(self, grouping: int) -> MixedLevels:
+        """The covariance of a grid's axis that is sampled. It starts with small random factors."""
+        size, new = len(self._levels[grouping]), partial(self._new, freedom=LIGHT)
+        shape, rng = (size, min(3, size)), np.random.default_rng(grouping)
         factors = new(shape, 0, shape[1] ** -0.5)
-        factors.value = factors.value.new_tensor(self._rng.normal(0, 0.3 * factors.scale, shape))
-        levels = MixedLevels(new((size,), 0, 0.7), factors, weight=new((), 1.5, 1.5))
-        self._levels[grouping] = levels
-        return levels
-
-    def uneven_noise(self, grouping: int) -> Hyperparameter:
-        """The noises of an axis's levels, which are sampled too."""
-        part = self.model.noise.levels[grouping].log_variance
-        part.scale = 0.25
-        return part
+        factors.value = factors.value.new_tensor(rng.normal(0, 0.3 * factors.scale, shape))
+        return MixedLevels(new((size,), 0, 0.7), factors, weight=new((), 1.5, 1.5))
 
     def directions(self) -> list[Extension]:
         """A low-rank covariance of the intercepts and slopes of the longest grouping's levels.

@@ -14,10 +14,11 @@ from mtlcore.solvers.gp._prior import Levels
 
 
 def may_resume(setting: Setting, fitted: Fitted) -> bool:
-    """Not once the labels have doubled, or a feature that was constant varies."""
+    """Not on a grid, nor once the labels have doubled or a feature that was constant varies."""
     varying = np.count_nonzero(fitted.process["transform"]["factor"])
     same = varying == int(setting.transform.factor.count_nonzero())
-    return same and bool(setting.problem.weight.sum() < 2 * fitted.chosen_from)
+    few = setting.problem.weight.sum() < 2 * fitted.chosen_from
+    return bool(same and few and not setting.layout.is_grid)
 
 
 def resumed(setting: Setting, fitted: Fitted) -> Candidate:

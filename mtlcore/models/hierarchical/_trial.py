@@ -24,8 +24,10 @@ class Trial:
 
     def __init__(self, candidate: Candidate, whole: bool, penalty: float = 0.0) -> None:
         self.candidate, self._learner, self._whole = candidate, candidate.learner, whole
-        self.kind, self._is_grid = type(candidate.model.likelihood), candidate.setting.layout.is_grid
+        self.kind = type(candidate.model.likelihood)
         self.simple, self.gain, self.penalty, self._rounding = -np.inf, 0.0, penalty, 0.0
+        # On a grid, uneven noise would take up interactions that are yet to be found.
+        self._noise_waits = candidate.setting.layout.is_grid or candidate.tied
         self._start = [part.value for part in self._learner.free]
         self._errors: list[Errors] = []
 
@@ -46,17 +48,18 @@ class Trial:
             self.candidate.limit_noise()
             self._observe()
             self.simple = self._learner.value + self._rounding
-            self._try_noises(self.candidate.offer.level_sizes())
+            if not self._noise_waits:
+                self._try_noises(self.candidate.offer.level_sizes())
 
     def resume(self, max_iter: int) -> None:
         """Move a candidate that has its extensions, of which those of the noise stay free."""
         learner, offer = self._learner, self.candidate.offer
-        noises = offer.level_sizes() + offer.trend()
+        noises = [] if self.candidate.tied else offer.level_sizes() + offer.trend()
         learner.free = learner.free + [
             part for each in noises if each.parts[0].value.any() for part in each.parts
         ]
-        learner.value = replace(learner, max_iter=min(max_iter, learner.max_iter)).settle()
         self.candidate.limit_noise()
+        learner.value = replace(learner, max_iter=min(max_iter, learner.max_iter)).settle()
 
     def with_new_noises(self) -> Candidate:
         """New levels may show that the noise differs between levels."""
@@ -80,12 +83,14 @@ class Trial:
 
     def suggests(self, kind: type[Likelihood]) -> bool:
         """Whether the errors make that likelihood worth a fit."""
+        if self.candidate.tied and not kind.discrete:
+            return False
         if kind.log_link:
             # Over a wide range, errors at its low end say nothing about a log link.
             if not self._errors or self.candidate.setting.problem.skewness > 1:
                 return True
             return self._errors[0].gain(kind) > -self.narrow
-        if not self._errors or not self.candidate.noise_may_vary:
+        if not self._errors:
             return False
         # Uneven noise looks like heavy tails too, and an outlier may hide in its level's noise.
         first, last = self._errors[0].gain(kind), self._errors[-1].gain(kind)
@@ -126,26 +131,29 @@ class Trial:
             errors = self._errors[-1] if self._errors else None
             start = scan_features(self.candidate, extension, errors)
             self.gain += self._learner.attempt(extension, start)
+        if self.candidate.setting.layout.is_grid:
+            self._try_noises(offer.trend())
+            self.gain += burn_in(self.candidate) + self._observe()
+            if self.candidate.is_sampled:
+                return
         self.gain += self.candidate.relate_tasks()
         if self.gain > before:
             self.gain += self._observe()
         # Noise comes last, since it would take up any signal that the prior has yet to find.
-        sizes = offer.level_sizes() if self.gain > before else []
+        sizes = offer.level_sizes() if self.gain > before or self._noise_waits else []
         self._try_noises(sizes + offer.trend())
-        if self._is_grid:
-            self.gain += burn_in(self.candidate) + self._observe()
 
     def _try_noises(self, extensions: list[Extension]) -> None:
-        """One that is adopted stays free, under a prior as wide as the labels show it to be."""
-        learner = self._learner
-        for extension in extensions if self.candidate.noise_may_vary else []:
-            if extension.parts[0] in learner.free:
-                continue
+        """One that is adopted stays free, under a prior as wide as the labels show it to be. With
+        ties it does not, and the typical noise is held meanwhile, so that neither can collapse."""
+        learner, tied = self._learner, self.candidate.tied
+        for extension in (each for each in extensions if each.parts[0] not in learner.free):
             promise, start = self._errors[-1].promising(extension) if self._errors else (1, {})
-            if promise and (gain := learner.attempt(extension, start)):
+            held = [learner.model.noise.log_variance] * tied
+            if promise and (gain := learner.attempt(extension, start, held)):
                 for part in extension.parts:
                     part.scale = float(part.value.square().mean().sqrt().clamp_min(0.1))
-                learner.free = [*dict.fromkeys(learner.free + extension.parts)]
+                learner.free = [*dict.fromkeys(learner.free + extension.parts * (not tied))]
                 learner.value = learner.density().value()
                 self.gain += gain + self._observe()
 

@@ -5,7 +5,7 @@ it gains g, it is adopted only to the degree 1 - p / 2g, as in James and Stein's
 at all if that is negative.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -79,27 +79,29 @@ class Learner:
         self.value = self._maximise(self.density(), self.max_iter, needed)
         return self.value
 
-    def attempt(self, extension: Extension, start: Values | None = None) -> float:
+    def attempt(
+        self, extension: Extension, start: Values | None = None, held: Sequence[Hyperparameter] = ()
+    ) -> float:
         """Adopt an extension as far as it is supported, and give its gain beyond chance."""
-        added = extension.parts + extension.factors
-        before = [part.value for part in self.free + added]
+        added, terms = extension.parts + extension.factors, self.model.prior.terms
+        free = [part for part in self.free if part not in held]
+        base = self.density(free).value() if held else self.value
+        before = {part: part.value for part in free + added}
         assign(start or {})
-        terms = self.model.prior.terms
         self.model.prior.terms = terms + extension.terms
         self.start_factors(extension)
-        needed = self.value + extension.chance * sum(part.value.numel() for part in added)
-        value = self._maximise(self.density(self.free + added), self.max_iter, needed)
-        degree = (value - needed) / (value - self.value) if value > needed else 0.0
-        for part, old in zip(self.free + added, before, strict=True):
-            if degree and part in extension.factors:
-                part.value = part.value * degree**0.5
-            else:
-                part.value = old.lerp(part.value, degree) if degree else old
-        if degree:
-            self.value = self._maximise(self.density(), 1)
-        else:
+        needed = base + extension.chance * sum(part.value.numel() for part in added)
+        value = self._maximise(self.density(free + added), self.max_iter, needed)
+        if not value > needed:
+            assign(before)
             self.model.prior.terms = terms
-        return max(0.0, value - needed)
+            return 0.0
+        degree = (value - needed) / (value - base)
+        for part, old in before.items():
+            is_factor = part in extension.factors
+            part.value = part.value * degree**0.5 if is_factor else old.lerp(part.value, degree)
+        self.value = self._maximise(self.density(free), 1)
+        return value - needed
 
     def start_factors(self, extension: Extension) -> None:
         """Point factors L along the directions in which L Lᵀ would raise the evidence fastest."""
