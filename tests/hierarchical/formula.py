@@ -19,7 +19,8 @@ def values(node):
 def between_levels(levels, a, b):
     F, own = levels["factors"], np.exp(levels["log_variance"]).clip(levels["least"])
     if "weight" in levels:
-        F, own = F * expit(levels["weight"]) ** 0.5, own * expit(-levels["weight"])
+        w, decay = expit(levels["weight"]), 1 / np.arange(1, 9)
+        F, own = F * np.sqrt(w * decay / decay.mean()), own * (1 - w)
     own = np.r_[own, levels["unseen"] * (own.mean() + F.var(0).sum())]
     F, i, j = np.r_[F, F.mean(0)[None]], a.clip(max=len(F)), b.clip(max=len(F))
     return F[i] @ F[j].T + (a[:, None] == b) * own[j]

@@ -24,8 +24,8 @@ def burn_in(candidate: Candidate) -> float:
     """Bring the sampler to the posterior, and estimate the rise in the log evidence. If there is
     none, a candidate with features is left as it was.
 
-    The simple model may have taken interactions for noise, so each term starts with at least half
-    of the noise's variance. The factors move first and alone, or the noise would take it back.
+    The simple model may have taken interactions for noise, so each term starts with at least twice
+    the noise's variance. The factors move first and alone, or the noise would take it back.
     """
     learner, offer, noise = candidate.learner, candidate.offer, candidate.model.noise
     levels, shape = offer.terms[0].levels, candidate.setting.layout.shape
@@ -36,7 +36,7 @@ def burn_in(candidate: Candidate) -> float:
     before, plain = {part: part.value for part in free}, list(levels)
 
     levels[:] = [mixed.get(g, each) for g, each in enumerate(plain)]
-    least = noise.log_variance.value - np.log(2 * candidate.unit)
+    least = noise.log_variance.value + np.log(2 / candidate.unit)
     for term in (term for term in offer.terms if term.log_variance.value < least):
         assign({term.log_variance: least, term.sharing: 0 * term.sharing.value})
     for moved in ([each.factors for each in mixed.values()] or free, free):

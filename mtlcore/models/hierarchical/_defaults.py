@@ -30,8 +30,8 @@ LIKELIHOODS: dict[str, type[likelihoods.Likelihood]] = {
 WHOLE = 1e3
 # Each kernel's smoothness, where it is not learned.
 KERNELS = {"auto": None, "rbf": WHOLE, "exponential": -WHOLE, "linear": None}
-# Factors are offered only as far as each of their entries has this many labels.
-LABELS_AN_ENTRY = 4
+# Levels have at most this many factors, and only as far as each entry has this many labels.
+RANK, LABELS_AN_ENTRY = 8, 4
 # The degrees of freedom of a prior that is nearly Gaussian. A sampler gets lost in heavy tails.
 LIGHT = 100.0
 
@@ -174,7 +174,7 @@ class Offer:
         factors, last = [levels.factors], grouping == len(self._levels) - 1
         if last and self._correlated and not self._layout.is_grid:
             factors.append(self.model.noise.levels[-1].factors)
-        rank = min(8, len(levels) // 2, n // (LABELS_AN_ENTRY * len(levels) * len(factors)) - 1)
+        rank = min(RANK, len(levels) // 2, n // (LABELS_AN_ENTRY * len(levels) * len(factors)) - 1)
         return [
             Extension([levels.log_variance] * (not levels.log_variance.value.any()), factors, rank)
         ] * (rank > 0)
@@ -182,9 +182,8 @@ class Offer:
     def sampled(self, grouping: int) -> MixedLevels:
         """The covariance of a grid's axis that is sampled. It starts with small random factors."""
         size, new = len(self._levels[grouping]), partial(self._new, freedom=LIGHT)
-        shape, rng = (size, min(3, size)), np.random.default_rng(grouping)
-        factors = new(shape, 0, shape[1] ** -0.5)
-        factors.value = factors.value.new_tensor(rng.normal(0, 0.3 * factors.scale, shape))
+        factors, rng = new((size, RANK), 0, RANK**-0.5), np.random.default_rng(grouping)
+        factors.value = factors.value.new_tensor(rng.normal(0, 0.3 * factors.scale, (size, RANK)))
         return MixedLevels(new((size,), 0, 0.7), factors, weight=new((), 1.5, 1.5))
 
     def directions(self) -> list[Extension]:

@@ -112,7 +112,10 @@ class Trial:
         other._start_from(self)
         # Units that are better show it at once.
         needed = self.simple + bar
-        if other.kind is not self.kind or other._learner.density().value() + other._rounding >= needed:
+        if (
+            other.kind is not self.kind
+            or other._learner.density().value() + other._rounding >= needed
+        ):
             other.settle(needed)
         return other
 

@@ -78,13 +78,17 @@ class Levels(Part):
 
 @dataclass(eq=False, kw_only=True)
 class MixedLevels(Levels):
-    """The factors have the weight w, and the diagonal 1 - w. ``weight`` is the logit of w."""
+    """The factors have the weight w, and the diagonal 1 - w. ``weight`` is the logit of w.
+
+    Column j of the factors is weighted by 1 / j, so that a few lead and the others smooth.
+    """
 
     weight: Hyperparameter
 
     def parts(self) -> tuple[Tensor, Tensor]:
         (own, F), logit = super().parts(), self.weight.value
-        return own * (-logit).sigmoid(), F * logit.sigmoid().sqrt()
+        decay = 1 / torch.arange(1, F.shape[1] + 1).to(F)
+        return own * (-logit).sigmoid(), F * (logit.sigmoid() * decay / decay.mean()).sqrt()
 
 
 class Features(NamedTuple):

@@ -28,7 +28,9 @@ class Vector:
             value = value.view_as(part.value).to(part.value, copy=True)
             part.value = value.requires_grad_(gradient)
 
-    def evaluate(self, criterion: Criterion, x: Array, gradient: bool = True) -> tuple[float, Array]:
+    def evaluate(
+        self, criterion: Criterion, x: Array, gradient: bool = True
+    ) -> tuple[float, Array]:
         """Move to x, and give the criterion and its gradient."""
         self.set(x, gradient)
         try:
@@ -76,7 +78,9 @@ class Density(Vector):
         except torch.linalg.LinAlgError:
             return -np.inf, 0 * x
         away, freedom = x - self._centre, self._freedom
-        grad = grad * (abs(away) < REACH) - (freedom + 1) * away / (freedom * self._scale**2 + away**2)
+        grad = grad * (abs(away) < REACH) - (freedom + 1) * away / (
+            freedom * self._scale**2 + away**2
+        )
         value -= float((freedom + 1) / 2 @ np.log1p((away / self._scale) ** 2 / freedom))
         return (value, grad) if np.isfinite(value + grad.sum()) else (-np.inf, 0 * x)
 
