@@ -1,7 +1,5 @@
 """From a learned candidate to a process that is conditioned on all the labels."""
 
-from contextlib import suppress
-
 import torch
 
 from mtlcore.models.hierarchical._averaging import draws
@@ -16,20 +14,8 @@ from mtlcore.solvers.gp._process import Draw, Process
 def conditioned(candidate: Candidate) -> tuple[Process, float]:
     """Also the log evidence, as a mean over the draws."""
     doubt = candidate.learner.doubt()
-    found = draws(candidate) if candidate.is_sampled else [candidate.model]
-    models = [copied(model, doubt.device) for model in found]
-    # Labels with no noise leave a block's matrix barely definite, and a larger one may not be.
-    for _ in range(10):
-        with suppress(torch.linalg.LinAlgError):
-            return _conditioned(candidate, models, doubt)
-        for model in models:
-            model.noise.log_variance.value += 2
-    return _conditioned(candidate, models, doubt)
-
-
-def _conditioned(
-    candidate: Candidate, models: list[Model], doubt: torch.Tensor
-) -> tuple[Process, float]:
+    learned = draws(candidate) if candidate.is_sampled else [candidate.model]
+    models = [copied(model, doubt.device) for model in learned]
     labels, setting, likelihood = candidate.labels, candidate.setting, models[0].likelihood
     start = None
     if not likelihood.conjugate:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from mtlcore.solvers.gp._labels import LeftOut, Observations
+from mtlcore.solvers.gp._labels import NUGGET, LeftOut, Observations
 from mtlcore.solvers.gp._likelihoods import LOG_2PI
 from mtlcore.solvers.gp._points import Points
 from mtlcore.solvers.gp._posterior import BATCH, Posterior, Solver, pivoted_cholesky, whiten
@@ -43,8 +43,10 @@ class Table(NamedTuple):
     def matrices(self, prior: Prior, both: Tensor) -> tuple[Tensor, ...]:
         """G, H, R, Σ and Y, once N is I. ``both`` has G and H as they are."""
         root = self.noise.rsqrt()[:, None]
-        G, H = both * (root * root.T)
-        return G, H, prior.terms[0].levels[-1].matrix(), self.columns, self.Y * root
+        (G, H), R = both * (root * root.T), prior.terms[0].levels[-1].matrix()
+        least = NUGGET * (G.diagonal().max() + H.diagonal().max() * R.diagonal())
+        nugget = (least - self.columns.diagonal()).clamp_min(0)
+        return G, H, R, self.columns + nugget.diag(), self.Y * root
 
 
 def split(prior: Prior, a: Points, b: Points) -> Tensor:

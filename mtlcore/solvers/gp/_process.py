@@ -55,16 +55,16 @@ class Process(Part):
 
 
 class Conditioned:
-    """One draw's posterior. ``wary`` is its prior with the doubt about unseen levels."""
+    """One draw's posterior. ``widened`` is its prior with the doubt about unseen levels."""
 
     def __init__(self, process: Process, draw: Draw, sites: Points) -> None:
         self.model, self._solver = draw.model, process.solver
         self.seen = Observations(sites, draw.Y, draw.noise, draw.model.noise.levels[-1])
-        self.wary = Prior([])
+        self.widened = Prior([])
         for term, doubt in zip(draw.model.prior.terms, process.doubt.tolist(), strict=True):
             pairs = zip(term.levels, doubt, strict=True)
             levels = [replace(levels, unseen=levels.unseen * more) for levels, more in pairs]
-            self.wary.terms.append(replace(term, levels=levels))
+            self.widened.terms.append(replace(term, levels=levels))
 
     @cached_property
     def posterior(self) -> Posterior:
@@ -75,12 +75,12 @@ class Conditioned:
         sizes = points.index.new_tensor([len(levels) for levels in self.model.noise.levels])
         (unseen,) = torch.where((points.index >= sizes).any(1))
         more = _batched(
-            lambda a: self.wary.diagonal(a) - self.model.prior.diagonal(a), points[unseen]
+            lambda a: self.widened.diagonal(a) - self.model.prior.diagonal(a), points[unseen]
         )
         return more.new_zeros(len(points)).index_put((unseen,), more.clamp_min(0))
 
     def doubt_between(self, a: Points, b: Points) -> Tensor:
-        return self.wary.between(a, b) - self.model.prior.between(a, b)
+        return self.widened.between(a, b) - self.model.prior.between(a, b)
 
     def noise(self, points: Points) -> Tensor:
         return _batched(self.model.noise.variance, points)
