@@ -62,13 +62,25 @@ def run(options: Options, *, data: str, gaps: str, share: float, method: str, se
         model = completion(**(NORMS | VARIANTS)[method], device=options.device)
         predicted = model.fit(grid.X[train], grid.y[train]).predict(grid.X[~train])
         seconds = time.perf_counter() - start
-        lower, upper = model.predict_interval(grid.X[~train])
-        covered = (lower <= grid.y[~train]) & (grid.y[~train] <= upper)
-        more = {"coverage": float(covered.mean()), "chosen": model.chosen_}
+        ends = model.predict_interval(grid.X[~train])
+        more = {"coverage": _coverage(grid.y[~train], *ends), "chosen": model.chosen_}
+    elif method == "hierarchical":
+        (factors, cells), none = Factors.read(grid.X, "X"), np.ones((len(train), 1))
+        bayes = mtlcore.HierarchicalRegressor(task_shape=factors.shape, device=options.device)
+        bayes.fit(none[train], grid.y[train], cells[train])
+        predicted = bayes.predict(none[~train], cells[~train])
+        seconds = time.perf_counter() - start
+        ends = bayes.predict_interval(none[~train], cells[~train])
+        chosen = {"likelihood": bayes.likelihood_}
+        more = {"coverage": _coverage(grid.y[~train], *ends), "chosen": chosen}
     else:
         predicted, chosen = _rival(method, grid, train, options)
         seconds, more = time.perf_counter() - start, {"chosen": chosen}
     return {"r2": metrics.r2(grid.y[~train], predicted), "seconds": seconds} | more
+
+
+def _coverage(y: NDArray[Any], lower: NDArray[Any], upper: NDArray[Any]) -> float:
+    return float(np.mean((lower <= y) & (y <= upper)))
 
 
 def _rival(
@@ -83,13 +95,6 @@ def _rival(
         cell = np.ravel_multi_index(tuple(positions.T), factors.shape)
         completed, chosen = tuned_cp(Cells(factors.shape, cell[train], y, np.ones(len(y))))
         return completed.flat[cell[~train]], chosen
-    if method == "hierarchical":
-        none = np.ones((len(train), 1))
-        bayes = mtlcore.HierarchicalRegressor(task_shape=factors.shape, device=options.device)
-        predicted = bayes.fit(none[train], y, positions[train]).predict(
-            none[~train], positions[~train]
-        )
-        return predicted, {"likelihood": bayes.likelihood_}
     X, widths, cell = indicators(grid.X)
     if method in BASELINES:
         whole = Problem.read(X, grid.y, None, cell, classify=False)

@@ -9,8 +9,10 @@ import torch
 from mtlcore import HierarchicalRegressor
 from mtlcore.models.hierarchical import _choosing
 from mtlcore.solvers.gp import _partition
+from mtlcore.solvers.gp._composite import descend
 from mtlcore.solvers.gp._evidence import Block, TableBlock
 from mtlcore.solvers.gp._parts import Hyperparameter, Part
+from mtlcore.solvers.gp._search import Density, langevin
 from tests.hierarchical.formula import Formula
 
 CPU = torch.device("cpu")
@@ -166,6 +168,32 @@ def test_a_grid_averages_the_formula_over_its_draws():
     assert len(each) > 5
     assert means.std(0).mean() > 0.005
     np.testing.assert_allclose(model.predict(X, cells, return_std=True), expected, atol=1e-6)
+
+
+def test_the_sampler_has_the_moments_of_a_badly_scaled_gaussian():
+    deviation, centre = np.array([0.01, 0.1, 1.0]), np.array([3.0, -1.0, 0.5])
+    correlation = np.array([[1, 0.7, 0], [0.7, 1, -0.4], [0, -0.4, 1]])
+    precision = torch.tensor(np.linalg.inv(correlation * np.outer(deviation, deviation)))
+    part = Hyperparameter(torch.zeros(3).double(), scale=100.0)
+
+    def criterion():
+        error = part.value - torch.tensor(centre)
+        return descend(-error @ precision @ error / 2)
+
+    steps = langevin(Density(criterion, [part], [np.ones(3)]), 6000, lambda _: None)
+    drawn = (np.array([part.value.numpy() for _ in steps])[300:] - centre) / deviation
+    np.testing.assert_allclose(drawn.mean(0), 0, atol=0.15)
+    np.testing.assert_allclose(np.cov(drawn.T), correlation, atol=0.15)
+
+
+def test_a_grid_whose_features_explain_it_keeps_one_model():
+    X, cells, y = table(100, (5, 3), gaps=0.4)
+    y = X[:, 0] + np.random.default_rng(0).normal(0, 0.3, len(y))
+    model = fitted(X, cells, y, scale_targets=False)
+    assert len(model._fitted.process["draws"]) == 1
+    mean = Formula(model).posterior(X, cells, y, X[:9] + 0.1, cells[:9])[0]
+    np.testing.assert_allclose(model.predict(X[:9] + 0.1, cells[:9]), mean, atol=1e-6)
+    assert np.std(model.predict(X, cells) - X[:, 0]) < 0.1
 
 
 @pytest.mark.usefixtures("candidates")
