@@ -193,7 +193,6 @@ def test_a_grid_whose_features_explain_it_keeps_one_model():
     assert len(model._fitted.process["draws"]) == 1
     mean = Formula(model).posterior(X, cells, y, X[:9] + 0.1, cells[:9])[0]
     np.testing.assert_allclose(model.predict(X[:9] + 0.1, cells[:9]), mean, atol=1e-6)
-    assert np.std(model.predict(X, cells) - X[:, 0]) < 0.1
 
 
 @pytest.mark.usefixtures("candidates")

@@ -41,11 +41,12 @@ def burn_in(candidate: Candidate) -> float:
         assign({term.log_variance: least, term.sharing: 0 * term.sharing.value})
     for moved in ([each.factors for each in mixed.values()] or free, free):
         values = [*langevin(density := learner.density(moved), _steps(candidate), learner.watch)]
-    gain = float(np.mean(values[len(values) * 3 // 4 :]) + density.entropy() - learner.value)
-    candidate.is_sampled = gain > 0 or not offer.varying
+    # The log evidence lies between the mean criterion, and that less the divergence.
+    gain = np.mean(values[len(values) * 3 // 4 :]) - density.divergence() / 2 - learner.value
+    candidate.is_sampled = bool(gain > 0) or not offer.varying
     if candidate.is_sampled:
         learner.free = free
-        return gain
+        return float(gain)
     levels[:] = plain
     assign(before)
     return 0.0

@@ -67,9 +67,15 @@ class Density(Vector):
     def set(self, x: Array, gradient: bool = False) -> None:
         super().set(x.clip(self._centre - REACH, self._centre + REACH), gradient)
 
-    def entropy(self) -> float:
-        """Of a Gaussian posterior with this Hessian, less the prior's normalising constant."""
-        return float((1 - np.log(self.hessian * self._scale**2)).sum() / 2)
+    def log_prior(self, x: Array) -> float:
+        """It is 0 at the centre."""
+        z = (x - self._centre) / self._scale
+        return float(-(self._freedom + 1) / 2 @ np.log1p(z**2 / self._freedom))
+
+    def divergence(self) -> float:
+        """From the prior to a Gaussian with this Hessian, of which the present values are a draw."""
+        entropy = (1 - np.log(self.hessian * self._scale**2)).sum() / 2
+        return float(-self.log_prior(self.get()) - entropy)
 
     def __call__(self, x: Array, gradient: bool = True) -> tuple[float, Array]:
         """Where the criterion fails, as if a matrix is singular, the value is -inf."""
@@ -81,7 +87,7 @@ class Density(Vector):
         grad = grad * (abs(away) < REACH) - (freedom + 1) * away / (
             freedom * self._scale**2 + away**2
         )
-        value -= float((freedom + 1) / 2 @ np.log1p((away / self._scale) ** 2 / freedom))
+        value += self.log_prior(x)
         return (value, grad) if np.isfinite(value + grad.sum()) else (-np.inf, 0 * x)
 
     def value(self) -> float:
@@ -142,7 +148,7 @@ def _direction(grad: Array, pairs: list[tuple[Array, Array]], hessian: Array) ->
 
 
 def langevin(density: Density, n_steps: int, watch: Callable[[float], object]) -> Iterator[float]:
-    """Kinetic Langevin dynamics, in place. It pauses after each step, and gives the density.
+    """Kinetic Langevin dynamics, in place. It pauses after each step, and gives the criterion.
 
     An entry's mass is its curvature, estimated from the recent changes in it and in its gradient.
     """
@@ -164,4 +170,4 @@ def langevin(density: Density, n_steps: int, watch: Callable[[float], object]) -
             velocity = -velocity
             density.set(x)
         watch(value)
-        yield value
+        yield value - density.log_prior(x)
