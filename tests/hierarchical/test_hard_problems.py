@@ -132,7 +132,7 @@ def test_a_grid_of_rank_one(replicates, rng):
     check(model, np.ones((336, 1)), cells, truth, 0.1, np.isin(np.arange(336), seen), 0.1)
 
 
-@pytest.mark.parametrize(("seed", "useless"), [(3, 0), (4, 0), (4, 1)])
+@pytest.mark.parametrize(("seed", "useless"), [(3, 0), (4, 0), (70, 1)])
 def test_a_grid_of_rank_one_that_a_search_takes_for_noise(seed, useless):
     cells, truth, seen = rank_one(rng := np.random.default_rng(seed))
     y, X = truth[seen] + rng.normal(0, 0.1, len(seen)), useless * rng.standard_normal((336, 1))

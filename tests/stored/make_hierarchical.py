@@ -140,8 +140,16 @@ def raw_frame():
 
 
 # Cases that have no file under the key posterior.
+def sampled():
+    """Its levels interact as a product, so that its hyperparameters are sampled."""
+    X, cells = rows(120), np.indices((6, 5, 4)).reshape(3, -1).T
+    y = np.sin(2 * cells + 1).prod(1) + np.cos(7.0 * np.arange(120)) / 20
+    model = HierarchicalRegressor(task_shape=(6, 5, 4), kernel="linear").fit(X, y, cells)
+    return model, [(0, 1, 2), (5, 4, 3), (6, 1, 2)]
+
+
 LATER = {name: partial(under, name) for name in ("student", "count", "lognormal")}
-LATER["raw_frame"] = raw_frame
+LATER |= {"raw_frame": raw_frame, "sampled": sampled}
 
 
 def outputs(model, features, tasks):

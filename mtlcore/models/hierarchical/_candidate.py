@@ -73,14 +73,14 @@ class Candidate:
         self.offer = Offer(setting.layout, self.labels, likelihood, own_units, power, self.unit)
         self.model, free = self.offer.model, self.offer.shapes + self.offer.sizes
         self.tied = problem.ties > TIES and kind is not Count
-        self.blocks, self.is_sampled = self.in_blocks(BLOCK), False
+        self.blocks, self.is_sampled = self.in_blocks(self.labels, BLOCK), False
         learning = setting.temper, setting.max_iter, setting.watch
         self.learner = Learner(self.model, sampled(self.labels, self.blocks), free, *learning)
 
-    def in_blocks(self, size: int) -> list[Block]:
+    def in_blocks(self, labels: Labels, size: int) -> list[Block]:
         layout = self.setting.layout
         columns = layout.shape[-1] * self.model.likelihood.conjugate
-        return blocks_of(self.labels, columns, layout.cut, size)
+        return blocks_of(labels, columns, layout.cut, size)
 
     def relate_tasks(self) -> float:
         """Attempt the extensions that say how tasks differ, and give their gain."""

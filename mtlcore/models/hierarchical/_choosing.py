@@ -37,9 +37,9 @@ def for_values(
 
     for groupings in units[1:] if not kinds[0].discrete else []:
         challenge(kinds[0], groupings)
-    judges, own = {winners[0], winners[-1]}, winners[-1].candidate.units.groupings
+    judges, own = dict.fromkeys([winners[0], winners[-1]]), winners[-1].candidate.units.groupings
     for kind in kinds[1:]:
-        if any(judge.suggests(kind) for judge in winners if judge in judges):
+        if any(judge.suggests(kind) for judge in judges):
             for groupings in [[]] if kind.discrete else [units[0], own][: 1 + (own != units[0])]:
                 challenge(kind, groupings)
     finalists = _finalists(winners)

@@ -27,8 +27,8 @@ kernel : {"auto", "linear", "rbf", "exponential"}
     The nonlinear part. ``"auto"`` learns how smooth it is, and ``"linear"`` leaves it out.""",
     "solver": """\
 max_iter : int
-    Most iterations of L-BFGS for each stage of the prior. Averaging over a grid takes three times
-    as many steps.
+    Most iterations of L-BFGS for each stage of the prior. Averaging over a grid takes about four
+    times as many steps, and fewer with many labels.
 $device""",
     "attributes": """\
 $tasks_

@@ -110,12 +110,9 @@ class Trial:
         other = Trial(rival, self._whole, self.penalty + bar)
         other._rounding = 0.0 if discrete else self._rounding
         other._start_from(self)
+        needed, same = self.simple + bar, other.kind is self.kind
         # Units that are better show it at once.
-        needed = self.simple + bar
-        if (
-            other.kind is not self.kind
-            or other._learner.density().value() + other._rounding >= needed
-        ):
+        if not same or other._learner.density().value() + other._rounding >= needed:
             other.settle(needed)
         return other
 

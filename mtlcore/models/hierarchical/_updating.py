@@ -44,7 +44,8 @@ class Updating(Hierarchical):
         """Take in more rows, of known and new tasks, in place. The arguments are those of ``fit``.
 
         Give only the new rows, since the model keeps the old ones. It goes on from what it has
-        learned, and chooses its form again whenever its labels have doubled.
+        learned, and chooses its form again whenever its labels have doubled. A grid is always
+        fitted again.
         """
         return self._update(X, y, task, sample_weight, None, only_new=False)
 

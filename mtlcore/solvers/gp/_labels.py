@@ -56,9 +56,9 @@ class _AddDiagonal(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, outer: Tensor) -> tuple[Tensor, Tensor]:
         along = outer.diagonal()
-        return outer + (
-            NUGGET * along * ctx.raised
-        ).diag() if ctx.raised.any() else outer, along * ~ctx.raised
+        if ctx.raised.any():
+            outer = outer + (NUGGET * along * ctx.raised).diag()
+        return outer, along * ~ctx.raised
 
 
 @dataclass(frozen=True)

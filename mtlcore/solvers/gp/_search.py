@@ -73,7 +73,7 @@ class Density(Vector):
         return float(-(self._freedom + 1) / 2 @ np.log1p(z**2 / self._freedom))
 
     def divergence(self) -> float:
-        """From the prior to a Gaussian with this Hessian, of which the present values are a draw."""
+        """From the prior to a Gaussian with this Hessian, from which the values are a draw."""
         entropy = (1 - np.log(self.hessian * self._scale**2)).sum() / 2
         return float(-self.log_prior(self.get()) - entropy)
 
