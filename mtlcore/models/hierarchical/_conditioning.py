@@ -5,7 +5,7 @@ import torch
 from mtlcore.models.hierarchical._averaging import draws
 from mtlcore.models.hierarchical._candidate import Candidate
 from mtlcore.solvers.gp._evidence import Model
-from mtlcore.solvers.gp._labels import Observations, mode
+from mtlcore.solvers.gp._labels import NUGGET, Observations, mode
 from mtlcore.solvers.gp._partition import solver_for
 from mtlcore.solvers.gp._parts import copied
 from mtlcore.solvers.gp._process import Draw, Process
@@ -39,7 +39,7 @@ def conditioned(candidate: Candidate) -> tuple[Process, float]:
     found = [observed(model) for model in models]
     kept = [Draw(m, seen.Y, seen.noise) for m, (seen, _) in zip(models, found, strict=True)]
     X, points = torch.tensor(setting.problem.X, device=doubt.device), labels.points
-    process = Process(points.transform, X, points.row, points.index, solver, kept, doubt)
+    process = Process(points.transform, X, points.row, points.index, solver, kept, doubt, NUGGET)
     pairs = zip(process.conditioned, found, strict=True)
     logs = [each.posterior.log_evidence + float(rest) for each, (_, rest) in pairs]
     return process, sum(logs) / len(logs)

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from mtlcore.solvers.gp._labels import NUGGET, LeftOut, Observations
+from mtlcore.solvers.gp._labels import LeftOut, Observations
 from mtlcore.solvers.gp._likelihoods import LOG_2PI
 from mtlcore.solvers.gp._points import Points
 from mtlcore.solvers.gp._posterior import BATCH, Posterior, Solver, pivoted_cholesky, whiten
@@ -29,6 +29,7 @@ class Table(NamedTuple):
     Y: Tensor
     noise: Tensor
     columns: Tensor
+    nugget: float
 
     @classmethod
     def of(cls, seen: Observations) -> "Table":
@@ -38,13 +39,13 @@ class Table(NamedTuple):
         site[line, seen.points.index[:, -1]] = torch.arange(len(line)).to(line)
         first, column = site.max(1)
         noise = seen.noise[first] / columns.diagonal()[column]
-        return cls(lines, site, seen.Y[site, 0] * (site >= 0), noise, columns)
+        return cls(lines, site, seen.Y[site, 0] * (site >= 0), noise, columns, seen.nugget)
 
     def matrices(self, prior: Prior, both: Tensor) -> tuple[Tensor, ...]:
         """G, H, R, Σ and Y, once N is I. ``both`` has G and H as they are."""
         root = self.noise.rsqrt()[:, None]
         (G, H), R = both * (root * root.T), prior.terms[0].levels[-1].matrix()
-        least = NUGGET * (G.diagonal().max() + H.diagonal().max() * R.diagonal())
+        least = self.nugget * (G.diagonal().max() + H.diagonal().max() * R.diagonal())
         nugget = (least - self.columns.diagonal()).clamp_min(0)
         return G, H, R, self.columns + nugget.diag(), self.Y * root
 

@@ -23,42 +23,43 @@ NUGGET = 1e-11
 
 class Observations(NamedTuple):
     """``Y`` is (sites, outputs), and ``noise`` has each site's variance. ``columns`` correlates
-    the noise of the sites in one line."""
+    the noise of the sites in one line. No noise is below ``nugget`` times its prior variance."""
 
     points: Points
     Y: Tensor
     noise: Tensor
     columns: Levels | None = None
+    nugget: float = NUGGET
 
     def take(self, sites: Tensor) -> "Observations":
-        return Observations(self.points[sites], self.Y[sites], self.noise[sites], self.columns)
+        return self._replace(points=self.points[sites], Y=self.Y[sites], noise=self.noise[sites])
 
     def added_to(self, K: Tensor) -> Tensor:
         """K plus the covariance of the noise."""
         if self.columns is None or not self.columns.factors.value.shape[1]:
-            return _AddDiagonal.apply(K, self.noise)
+            return _AddDiagonal.apply(K, self.noise, self.nugget)
         line, loadings = self.points.lines[1], self.columns.loadings(self.points.index[:, -1])
         root = (self.noise / loadings.diagonal()).sqrt()
         noise = loadings.between(loadings) * (line[:, None] == line) * root * root[:, None]
-        return _AddDiagonal.apply(K + noise, 0 * self.noise)
+        return _AddDiagonal.apply(K + noise, 0 * self.noise, self.nugget)
 
 
 class _AddDiagonal(torch.autograd.Function):
-    """It adds at least ``NUGGET`` of each variance."""
+    """It adds at least ``nugget`` of each variance."""
 
     @staticmethod
-    def forward(ctx: Any, K: Tensor, diagonal: Tensor) -> Tensor:
+    def forward(ctx: Any, K: Tensor, diagonal: Tensor, nugget: float) -> Tensor:
         result = K.clone(memory_format=torch.contiguous_format)
-        ctx.raised = diagonal < (least := NUGGET * K.diagonal())
+        ctx.raised, ctx.nugget = diagonal < (least := nugget * K.diagonal()), nugget
         result.diagonal().add_(least.where(ctx.raised, diagonal))
         return result
 
     @staticmethod
-    def backward(ctx: Any, outer: Tensor) -> tuple[Tensor, Tensor]:
+    def backward(ctx: Any, outer: Tensor) -> tuple[Tensor, Tensor, None]:
         along = outer.diagonal()
         if ctx.raised.any():
-            outer = outer + (NUGGET * along * ctx.raised).diag()
-        return outer, along * ~ctx.raised
+            outer = outer + (ctx.nugget * along * ctx.raised).diag()
+        return outer, along * ~ctx.raised, None
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,8 @@ class Draw(Part):
 class Process(Part):
     """An equal mixture of ``draws``, at the sites with these rows of ``X`` and this ``index``.
 
-    ``doubt`` widens an unseen level's own variance, for each term and grouping.
+    ``doubt`` widens an unseen level's own variance, for each term and grouping. ``nugget``
+    is the observations'.
     """
 
     transform: Transform
@@ -40,6 +41,7 @@ class Process(Part):
     solver: Solver
     draws: list[Draw]
     doubt: Tensor
+    nugget: float = 0.0
 
     def points(self, X: Array, row: Array, index: Array) -> Points:
         parts = (
@@ -59,7 +61,8 @@ class Conditioned:
 
     def __init__(self, process: Process, draw: Draw, sites: Points) -> None:
         self.model, self._solver = draw.model, process.solver
-        self.seen = Observations(sites, draw.Y, draw.noise, draw.model.noise.levels[-1])
+        columns = draw.model.noise.levels[-1]
+        self.seen = Observations(sites, draw.Y, draw.noise, columns, process.nugget)
         self.widened = Prior([])
         for term, doubt in zip(draw.model.prior.terms, process.doubt.tolist(), strict=True):
             pairs = zip(term.levels, doubt, strict=True)

@@ -37,7 +37,8 @@ class _Posterior(Posterior):
         weights = torch.stack([self._A.sum(0).square(), (self._A.T @ R @ self._A).diagonal()], 1)
         self._columns = [
             plan.lines.condition(
-                prior.on_lines(w), Observations(table.lines, y[:, None], table.noise)
+                prior.on_lines(w),
+                Observations(table.lines, y[:, None], table.noise, None, table.nugget),
             )
             for w, y in zip(weights @ prior.shares(), (table.Y @ self._A).T, strict=True)
         ]
