@@ -8,7 +8,7 @@ import torch
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, WhiteKernel
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import log_loss, r2_score, roc_auc_score
+from sklearn.metrics import log_loss, r2_score, roc_auc_score, root_mean_squared_error
 
 from mtlcore import HierarchicalClassifier, HierarchicalRegressor, data
 from mtlcore.solvers.gp import _partition
@@ -99,7 +99,7 @@ def test_a_fast_wave_with_no_noise_is_interpolated_as_by_scikit_learn(seed):
     X = np.random.default_rng(seed).random((1280, 2))
     y, kernel = np.sin(20 * X).prod(1), 1.0 * RBF(0.1) + WhiteKernel(1e-4, (1e-10, 1))
     ours, theirs = (
-        np.std(model.fit(X[:280], y[:280]).predict(X[280:]) - y[280:])
+        root_mean_squared_error(y[280:], model.fit(X[:280], y[:280]).predict(X[280:]))
         for model in (HierarchicalRegressor(), GaussianProcessRegressor(kernel))
     )
     assert ours < 1.3 * theirs
